@@ -1,0 +1,74 @@
+"""Read Paddle's params stream: one record for each tensor, with no names and no header."""
+
+import math
+import struct
+from typing import BinaryIO
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+from ..framework import Error, LoDTensor, ProgramDesc, VarDesc
+from ..framework.dtypes import dtype_of
+from .schema import TensorMessage
+
+
+def stored_vars(program: ProgramDesc) -> list[VarDesc]:
+    """The variables that have a record, in the order of a combined file."""
+    found = {v.name: v for block in program.blocks for v in block.vars if v.persistable and v.kind == "lod_tensor"}
+    return [found[name] for name in sorted(found)]
+
+
+def read_params(stream: BinaryIO, variables: list[VarDesc]) -> dict[str, LoDTensor]:
+    """Read one record for each variable, and require that nothing is left."""
+    reader = _Reader(stream)
+    tensors = {var.name: _read_record(reader, var) for var in variables}
+    if reader.left:
+        raise Error(f"{reader.left} bytes follow the last of {len(variables)} weights; they belong to another program")
+    return tensors
+
+
+class _Reader:
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.left = stream.seek(0, 2)
+        stream.seek(0)
+
+    def array(self, dtype: np.dtype, count: int) -> np.ndarray:
+        size = count * dtype.itemsize
+        if not 0 <= size <= self.left:
+            raise Error(f"cut short: {size} bytes are needed and {self.left} are left")
+        self.left -= size
+        array = np.empty(count, dtype)
+        self._stream.readinto(array.view(np.uint8).data)  # type: ignore[attr-defined]
+        return array
+
+    def bytes(self, size: int) -> bytes:
+        return self.array(np.dtype(np.uint8), size).tobytes()
+
+    def unpack(self, layout: str) -> tuple[int, ...]:
+        return struct.unpack(layout, self.bytes(struct.calcsize(layout)))
+
+
+def _read_record(reader: _Reader, var: VarDesc) -> LoDTensor:
+    try:
+        version, levels = reader.unpack("<IQ")
+        if version != 0:
+            raise Error("this is not a tensor record")
+        lod = [reader.array(np.dtype("<u8"), reader.unpack("<Q")[0] // 8).tolist() for _ in range(levels)]
+        _, size = reader.unpack("<Ii")
+        header = TensorMessage.FromString(reader.bytes(size))
+        shape, dtype = tuple(header.dims), dtype_of(header.dtype)
+        _check_against(var, shape, dtype)
+        return LoDTensor(reader.array(dtype, math.prod(shape)).reshape(shape), lod)
+    except (Error, DecodeError, ValueError) as error:
+        raise Error(f"weight {var.name!r}: {error}") from None
+
+
+def _check_against(var: VarDesc, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    declared = var.shape
+    if declared is None or (math.prod(declared) == 1 and math.prod(shape) == 1):
+        fits = True
+    else:
+        fits = len(declared) == len(shape) and all(a in (-1, b) for a, b in zip(declared, shape, strict=True))
+    if not fits or min(shape, default=0) < 0:
+        raise Error(f"the file has {dtype}{list(shape)} where the program declares {var!r}; are they of one model?")

@@ -1,0 +1,75 @@
+"""Which variables an operator touches, counting what its sub-blocks do."""
+
+from .descs import BlockIndex, OpDesc, ProgramDesc
+from .errors import Error
+
+MAX_BLOCK_DEPTH = 64
+
+
+def sub_blocks(op: OpDesc) -> list[int]:
+    return [value for value in op.attrs.values() if type(value) is BlockIndex]
+
+
+def check_blocks(program: ProgramDesc) -> None:
+    """Require that block references form a tree, so that walking them ends."""
+    if not program.blocks:
+        raise Error("the program has no blocks")
+    seen = {0}
+    pending = [(0, 0)]
+    while pending:
+        index, depth = pending.pop()
+        if depth > MAX_BLOCK_DEPTH:
+            raise Error(f"blocks nest more than {MAX_BLOCK_DEPTH} deep")
+        for op in program.blocks[index].ops:
+            for child in sub_blocks(op):
+                if not 0 <= child < len(program.blocks):
+                    raise Error(f"operator {op.type} refers to block {child}, but there are {len(program.blocks)}")
+                if child in seen:
+                    raise Error(f"operator {op.type} refers to block {child}, which is already in use")
+                seen.add(child)
+                pending.append((child, depth + 1))
+
+
+def reachable_blocks(program: ProgramDesc, root: int = 0) -> list[int]:
+    """`root` and the blocks below it, parents first. Pruned exports often keep blocks that nothing runs."""
+    found = [root]
+    for index in found:
+        found.extend(child for op in program.blocks[index].ops for child in sub_blocks(op))
+    return found
+
+
+def _inner_ops(program: ProgramDesc, op: OpDesc) -> list[OpDesc]:
+    blocks = [index for child in sub_blocks(op) for index in reachable_blocks(program, child)]
+    return [inner for index in blocks for inner in program.blocks[index].ops]
+
+
+def reads(program: ProgramDesc, op: OpDesc) -> list[str]:
+    """Names whose values `op` may need. A block may not run, so what it writes also counts: the old value survives."""
+    if not sub_blocks(op):
+        return op.input_names
+    names = [name for each in (op, *_inner_ops(program, op)) for name in each.input_names + each.output_names]
+    return list(dict.fromkeys(names))
+
+
+def writes(program: ProgramDesc, op: OpDesc) -> list[str]:
+    if op.type == "batch_norm":
+        # Its running statistics are listed as outputs under their input names, but inference leaves them alone.
+        return [name for name in op.output_names if name in op.output("Y") or name not in op.input_names]
+    if not sub_blocks(op):
+        return op.output_names
+    return list(dict.fromkeys(op.output_names + [n for each in _inner_ops(program, op) for n in writes(program, each)]))
+
+
+def shared_with_owner(owner: OpDesc) -> set[str]:
+    """Names in a sub-block that the operator running it may read or set, such as a recurrent net's states."""
+    listed = [value for key, value in owner.attrs.items() if isinstance(value, list) and not key.startswith("op_")]
+    return {*owner.input_names, *owner.output_names, *(v for values in listed for v in values if isinstance(v, str))}
+
+
+def constant_names(program: ProgramDesc) -> set[str]:
+    """Persistable tensors that no operator writes."""
+    blocks = [program.blocks[index] for index in reachable_blocks(program)]
+    stored = {
+        var.name for block in program.blocks for var in block.vars if var.persistable and var.kind == "lod_tensor"
+    }
+    return stored - {name for block in blocks for op in block.ops if not sub_blocks(op) for name in writes(program, op)}

@@ -1,0 +1,151 @@
+"""What a program says: blocks of operators and variables, in Paddle 2's vocabulary."""
+
+from __future__ import annotations
+
+import reprlib
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+# Notes that Paddle's Python front end leaves on every operator. They never affect a result.
+BOOKKEEPING_ATTRS = frozenset(
+    {"op_callstack", "op_device", "op_namescope", "op_role", "op_role_var", "with_quant_attr"}
+)
+
+
+class BlockIndex(int):
+    """An attribute value that refers to a block of the same program."""
+
+    __slots__ = ()
+
+
+@dataclass(repr=False, slots=True)
+class VarDesc:
+    """A variable as declared. A dimension of -1 is set at run time; a shape or dtype of None is unknown."""
+
+    name: str
+    shape: tuple[int, ...] | None = None
+    dtype: np.dtype | None = None
+    persistable: bool = False
+    lod_level: int = 0
+    kind: str = "lod_tensor"
+    # Fields of the file that only saving needs.
+    _saved: Any = field(default=None, compare=False)
+
+    def __repr__(self) -> str:
+        parts = [str(self.dtype) if self.dtype is not None else "?"] if self.kind == "lod_tensor" else [self.kind]
+        if self.shape is not None:
+            parts[0] += str(list(self.shape))
+        if self.lod_level:
+            parts.append(f"lod_level={self.lod_level}")
+        if self.persistable:
+            parts.append("persistable")
+        return f"{self.name}: {' '.join(parts)}"
+
+
+@dataclass(repr=False, slots=True)
+class OpDesc:
+    """One operator. `inputs` and `outputs` map a slot to its variable names.
+
+    An attribute whose value comes from variables is an input: slot `@axis` for one variable, `@axis[]` for a list.
+    """
+
+    type: str
+    inputs: dict[str, list[str]] = field(default_factory=dict)
+    outputs: dict[str, list[str]] = field(default_factory=dict)
+    attrs: dict[str, Any] = field(default_factory=dict)
+    # Paddle's AttrType of each attribute as read, since a Python value does not tell int from long.
+    _attr_types: dict[str, int] = field(default_factory=dict, compare=False)
+
+    def input(self, slot: str) -> list[str]:
+        """The variable names in an input slot; empty if there is no such slot."""
+        return self.inputs.get(slot, [])
+
+    def output(self, slot: str) -> list[str]:
+        """The variable names in an output slot; empty if there is no such slot."""
+        return self.outputs.get(slot, [])
+
+    @property
+    def input_names(self) -> list[str]:
+        return [name for names in self.inputs.values() for name in names]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [name for names in self.outputs.values() for name in names]
+
+    def copy(self) -> OpDesc:
+        """A desc whose slots and attributes can be changed without touching this one."""
+        return OpDesc(
+            self.type,
+            {slot: list(names) for slot, names in self.inputs.items()},
+            {slot: list(names) for slot, names in self.outputs.items()},
+            dict(self.attrs),
+            dict(self._attr_types),
+        )
+
+    def __repr__(self) -> str:
+        attrs = ", ".join(f"{key}={reprlib.repr(v)}" for key, v in self.attrs.items() if key not in BOOKKEEPING_ATTRS)
+        call = f"{self.type}({_format_slots(self.inputs)}) -> {_format_slots(self.outputs)}"
+        return f"{call} {{{attrs}}}" if attrs else call
+
+
+def _format_slots(slots: dict[str, list[str]]) -> str:
+    return ", ".join(
+        f"{slot}={names[0]}" if len(names) == 1 else f"{slot}=[{', '.join(names)}]"
+        for slot, names in slots.items()
+        if names
+    )
+
+
+@dataclass(repr=False, slots=True)
+class BlockDesc:
+    """Operators in running order, and the variables that the block declares."""
+
+    idx: int = 0
+    parent_idx: int = -1
+    ops: list[OpDesc] = field(default_factory=list)
+    vars: list[VarDesc] = field(default_factory=list)
+
+    def find_var(self, name: str) -> VarDesc | None:
+        return next((var for var in self.vars if var.name == name), None)
+
+    def copy(self) -> BlockDesc:
+        return BlockDesc(self.idx, self.parent_idx, [op.copy() for op in self.ops], [replace(v) for v in self.vars])
+
+    def __repr__(self) -> str:
+        return f"<BlockDesc {self.idx}: {len(self.ops)} ops, {len(self.vars)} vars>"
+
+    def __str__(self) -> str:
+        parent = f" (in block {self.parent_idx})" if self.parent_idx >= 0 else ""
+        lines = [f"block {self.idx}{parent}", *(f"  var {v!r}" for v in self.vars), *(f"  {op!r}" for op in self.ops)]
+        return "\n".join(lines)
+
+
+@dataclass(repr=False, slots=True)
+class ProgramDesc:
+    """The blocks of a program. Block 0 is the entry; its `feed` and `fetch` operators name the model's ends."""
+
+    blocks: list[BlockDesc] = field(default_factory=list)
+    version: int = 0
+    _op_versions: dict[str, int] = field(default_factory=dict, compare=False)
+
+    @property
+    def input_names(self) -> list[str]:
+        return [name for op in self._ends("feed") for name in op.output("Out")]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [name for op in self._ends("fetch") for name in op.input("X")]
+
+    def _ends(self, op_type: str) -> list[OpDesc]:
+        return sorted((op for op in self.blocks[0].ops if op.type == op_type), key=lambda op: op.attrs.get("col", 0))
+
+    def copy(self) -> ProgramDesc:
+        return ProgramDesc([block.copy() for block in self.blocks], self.version, dict(self._op_versions))
+
+    def __repr__(self) -> str:
+        return f"<ProgramDesc: {len(self.blocks)} blocks, {sum(len(block.ops) for block in self.blocks)} ops>"
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.blocks))

@@ -1,0 +1,92 @@
+"""Build each pyx/NAME.pyx as paddle_lite_py._native.NAME, and the kernels once for each instruction set."""
+
+import os
+import platform
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+
+WINDOWS = sys.platform == "win32"
+KERNELS = Path("pyx/kernels")
+# This module holds the kernel tables; the others reach them through it.
+KERNEL_HOST = "context"
+
+BASE_FLAGS = ["/std:c++17"] if WINDOWS else ["-std=c++17", "-O2", "-g0", "-fvisibility=hidden"]
+KERNEL_FLAGS = [] if WINDOWS else ["-fno-wrapv", "-fno-math-errno", "-fno-strict-aliasing"]
+INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    INSTRUCTION_SETS["avx2"] = ["/arch:AVX2"] if WINDOWS else ["-mavx2", "-mfma"]
+    INSTRUCTION_SETS["avx512"] = (
+        ["/arch:AVX512"] if WINDOWS else ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"]
+    )
+
+
+class BuildWithKernels(build_ext):
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.parallel = self.parallel or os.cpu_count()
+
+    def build_extension(self, extension: Extension) -> None:
+        if extension.name.endswith(f".{KERNEL_HOST}"):
+            jobs = [(isa, source) for isa in INSTRUCTION_SETS for source in sorted(KERNELS.glob("*.cpp"))]
+            with ThreadPoolExecutor(self.parallel) as pool:
+                extension.extra_objects = list(pool.map(lambda job: self.compile_kernel(*job), jobs))
+            extension.depends += [str(source) for _, source in jobs]
+        super().build_extension(extension)
+
+    def compile_kernel(self, isa: str, source: Path) -> str:
+        return self.compiler.compile(
+            [str(source)],
+            output_dir=os.path.join(self.build_temp, isa),
+            macros=[("PL_ISA", isa)],
+            extra_postargs=BASE_FLAGS + KERNEL_FLAGS + INSTRUCTION_SETS[isa],
+        )[0]
+
+
+def extensions() -> list[Extension]:
+    # PADDLE_LITE_PY_BUILD=conv,pool rebuilds just those modules while developing.
+    only = os.environ.get("PADDLE_LITE_PY_BUILD")
+    modules = [
+        Extension(
+            f"paddle_lite_py._native.{source.stem}",
+            [str(source)],
+            language="c++",
+            include_dirs=["pyx"],
+            depends=[str(header) for header in Path("pyx").rglob("*.h")],
+            extra_compile_args=BASE_FLAGS,
+            extra_link_args=["-s", "-pthread"] if sys.platform == "linux" else [],
+        )
+        for source in sorted(Path("pyx").glob("*.pyx"))
+        if not only or source.stem in only.split(",")
+    ]
+    return cythonize(
+        modules,
+        build_dir="build/cython",
+        include_path=[declarations_as_package()],
+        compiler_directives={"language_level": 3, "auto_pickle": False},
+    )
+
+
+def declarations_as_package() -> str:
+    """Cython finds a .pxd by its module's dotted name, so mirror pyx/*.pxd under that path."""
+    package = Path("build/pxd/paddle_lite_py/_native")
+    package.mkdir(parents=True, exist_ok=True)
+    for folder in (package, package.parent):
+        (folder / "__init__.py").touch()
+    for source in Path("pyx").glob("*.pxd"):
+        mirror = package / source.name
+        if not mirror.exists() or mirror.read_bytes() != source.read_bytes():
+            mirror.write_bytes(source.read_bytes())
+    return "build/pxd"
+
+
+setup(
+    packages=find_packages(include=["paddle_lite_py*"]),
+    package_data={"paddle_lite_py": ["py.typed", "_native/*.pyi"]},
+    ext_modules=extensions(),
+    cmdclass={"build_ext": BuildWithKernels},
+)
