@@ -20,7 +20,7 @@ class Loader:
         path = Path(model)
         if path.is_dir():
             path = path / "__model__"
-        desc = pdmodel.read_program(path.read_bytes())
+        desc = _read_program(path.read_bytes())
         weights = {}
         if params:
             with open(params, "rb") as stream:
@@ -32,8 +32,16 @@ class Loader:
         return assemble(desc, weights)
 
     def load_bytes(self, model: bytes, params: bytes = b"") -> Program:
-        desc = pdmodel.read_program(model)
+        desc = _read_program(model)
         return assemble(desc, read_params(io.BytesIO(params), stored_vars(desc)))
+
+
+def _read_program(data: bytes) -> ProgramDesc:
+    if data.lstrip().startswith(b"{"):
+        from . import pir
+
+        return pir.read_program(data)
+    return pdmodel.read_program(data)
 
 
 def assemble(desc: ProgramDesc, weights: dict[str, LoDTensor]) -> Program:
