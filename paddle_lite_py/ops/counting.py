@@ -1,0 +1,87 @@
+"""Distinct values, and how often each occurs."""
+
+import numpy as np
+
+from .._native.operator import Operator, normalize_axis, register
+from ..framework import Error
+
+
+def _items(op: Operator) -> tuple[np.ndarray, int]:
+    """X, flattened unless the operator names an axis, and the axis along which its items lie."""
+    x, axes = op.input("X"), op.ints("axis", default=[])
+    return (np.atleast_1d(x), normalize_axis(axes[0], x.ndim)) if axes else (x.ravel(), 0)
+
+
+@register("unique", "unique_with_counts")
+class Unique(Operator):
+    """Sorted with `is_sorted`; otherwise, as in Fluid, in order of first appearance."""
+
+    def compute(self) -> None:
+        x, axis = _items(self)
+        _, firsts, inverse, counts = np.unique(x, True, True, True, axis=axis if x.ndim > 1 else None)
+        if not self.attr("is_sorted", False):
+            order = firsts.argsort()
+            firsts, inverse, counts = firsts[order], order.argsort()[inverse], counts[order]
+        self.set_output("Out", x.take(firsts, axis))
+        dtype = self.dtype_attr(default=np.int64)
+        for slot, values in (("Indices", firsts), ("Index", inverse), ("Counts", counts), ("Count", counts)):
+            self.set_output(slot, values.ravel().astype(dtype))
+
+
+@register("unique_consecutive")
+class UniqueConsecutive(Operator):
+    def compute(self) -> None:
+        x, axis = _items(self)
+        items = x.swapaxes(0, axis)
+        starts_run = np.ones(len(items), bool)
+        starts_run[1:] = (items[1:] != items[:-1]).any(tuple(range(1, x.ndim)))
+        starts, dtype = np.flatnonzero(starts_run), self.dtype_attr(default=np.int64)
+        self.set_output("Out", x.take(starts, axis))
+        self.set_output("Index", (starts_run.cumsum() - 1).astype(dtype))
+        self.set_output("Counts", np.diff(starts, append=len(items)).astype(dtype))
+
+
+@register("bincount")
+class Bincount(Operator):
+    def compute(self) -> None:
+        weights = self.optional_input("Weights")
+        counts = np.bincount(self.input("X"), weights, self.attr("minlength", 0))
+        weighted = weights is not None and weights.dtype.kind == "f"
+        self.set_output("Out", counts.astype(self.input("Weights").dtype if weighted else np.int64))
+
+
+@register("histogram")
+class Histogram(Operator):
+    def compute(self) -> None:
+        x, bins = self.input("X").ravel(), self.attr("bins", 100)
+        low, high = self.attr("min", 0), self.attr("max", 0)
+        if low == high and x.size:
+            low, high = x.min().item(), x.max().item()
+        if low == high:
+            low, high = low - 1, high + 1
+        if not -np.inf < low < high < np.inf:
+            raise Error(f"the range {low} to {high} is not finite and increasing")
+        inside = (x >= low) & (x <= high)
+        positions = np.minimum(((x[inside] - low) * bins / (high - low)).astype(np.int64), bins - 1)
+        # Weight and density are Paddle 3's.
+        weights = self.optional_input("Weight")
+        counts = np.bincount(positions, None if weights is None else weights.ravel()[inside], bins)
+        if self.attr("density", False):
+            counts = counts / (counts.sum() * (high - low) / bins)
+        self.set_output("Out", counts.astype(np.float32 if counts.dtype.kind == "f" else np.int64))
+
+
+@register("segment_pool")
+class SegmentPool(Operator):
+    """Pools the rows of X that have the same segment id. A segment without rows gives zeros."""
+
+    def compute(self) -> None:
+        pools = {"SUM": np.add, "MEAN": np.add, "MAX": np.maximum, "MIN": np.minimum}
+        kind, x, ids = self.choice("pooltype", "SUM", pools), self.input("X"), self.input("SegmentIds").ravel()
+        if len(ids) != len(x) or (np.diff(ids, prepend=0) < 0).any():
+            raise Error("SegmentIds must hold one id for each row of X, not negative and in order")
+        present, starts, counts = np.unique(ids, return_index=True, return_counts=True)
+        pooled = pools[kind].reduceat(x, starts, axis=0)
+        result = np.zeros((ids.max(initial=-1) + 1, *x.shape[1:]), x.dtype)
+        result[present] = (pooled.T / counts).T if kind == "MEAN" else pooled
+        self.set_output("Out", result)

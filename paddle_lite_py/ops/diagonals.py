@@ -1,0 +1,83 @@
+"""Diagonals and triangles of matrices."""
+
+import numpy as np
+
+from .._native.operator import Operator, register
+from ..framework import Error
+
+
+def _diagonal_places(length: int, offset: int) -> tuple[np.ndarray, np.ndarray]:
+    steps = np.arange(length)
+    return steps + max(-offset, 0), steps + max(offset, 0)
+
+
+def _embed(diagonals: np.ndarray, offset: int, padding: float = 0) -> np.ndarray:
+    """Square matrices, each with one vector of `diagonals` on a diagonal."""
+    *batch, length = diagonals.shape
+    side = length + abs(offset)
+    result = np.full((*batch, side, side), padding, diagonals.dtype)
+    rows, columns = _diagonal_places(length, offset)
+    result[..., rows, columns] = diagonals
+    return result
+
+
+@register("tril_triu")
+class TrilTriu(Operator):
+    lod_from = "X"
+
+    def compute(self) -> None:
+        x = self.input("X")
+        if x.ndim < 2:
+            raise Error("X must have at least two axes")
+        self.set_output("Out", (np.tril if self.attr("lower", False) else np.triu)(x, self.attr("diagonal", 0)))
+
+
+@register("tril_indices", "triu_indices")
+class TriangleIndices(Operator):
+    def compute(self) -> None:
+        offset = self.attr("offset", 0)
+        if self.type == "tril_indices":
+            places = np.tril_indices(self.attr("rows"), offset, self.attr("cols"))
+        else:
+            places = np.triu_indices(self.attr("row"), offset, self.attr("col"))
+        self.set_output("out", np.array(places, self.dtype_attr(default=np.int64)))
+
+
+@register("diag")
+class Diag(Operator):
+    def compute(self) -> None:
+        self.set_output("Out", _embed(self.input("Diagonal").ravel(), 0))
+
+
+@register("diag_v2")
+class DiagV2(Operator):
+    """A vector becomes a matrix, and a matrix gives its diagonal."""
+
+    def compute(self) -> None:
+        x, offset = self.input("X"), self.attr("offset", 0)
+        result = _embed(x.ravel(), offset, self.attr("padding_value", 0.0)) if x.ndim < 2 else np.diag(x, offset)
+        self.set_output("Out", result)
+
+
+@register("diag_embed")
+class DiagEmbed(Operator):
+    def compute(self) -> None:
+        matrices = _embed(self.input("Input"), self.attr("offset", 0))
+        self.set_output("Out", np.moveaxis(matrices, (-2, -1), (self.attr("dim1", -2), self.attr("dim2", -1))))
+
+
+@register("diagonal", "trace")
+class Diagonal(Operator):
+    def compute(self) -> None:
+        diagonal = self.input("Input").diagonal(self.attr("offset", 0), self.attr("axis1", 0), self.attr("axis2", 1))
+        self.set_output("Out", diagonal.sum(-1, dtype=diagonal.dtype) if self.type == "trace" else diagonal)
+
+
+@register("fill_diagonal_tensor")
+class FillDiagonalTensor(Operator):
+    def compute(self) -> None:
+        result, offset = self.input("X").copy(), self.attr("offset", 0)
+        matrices = np.moveaxis(result, (self.attr("dim1", 0), self.attr("dim2", 1)), (-2, -1))
+        rows, columns = _diagonal_places(matrices.diagonal(offset, -2, -1).shape[-1], offset)
+        matrices[..., rows, columns] = self.input("Y")
+        self.set_output("Out", result)

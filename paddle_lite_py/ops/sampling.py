@@ -1,0 +1,121 @@
+"""Random tensors. A `seed` other than 0 gives the same values on every run, though not Paddle's values."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._native.operator import Operator, normalize_axis, register
+from ..framework import Error
+from .creation import requested_shape
+from .vector_norms import log_softmax
+
+
+class _Random(Operator):
+    pure = False
+
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        raise NotImplementedError
+
+    def compute(self) -> None:
+        # A fresh generator for each run keeps forked processes from drawing the same values.
+        self.set_output("Out", self._draw(np.random.default_rng(self.attr("seed", 0) % 2**64 or None)))
+
+
+@register("uniform_random", "uniform_random_batch_size_like")
+class UniformRandom(_Random):
+    shape_only = ("Input",)
+
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        dtype, low, high = self.dtype_attr(default=np.float32), self.attr("min", -1.0), self.attr("max", 1.0)
+        values = generator.uniform(low, high, requested_shape(self)).astype(dtype)
+        # Rounding to the data type may have reached the end that is excluded.
+        values[values == dtype.type(high)] = low
+        values.flat[np.arange(self.attr("diag_num", 0)) * (self.attr("diag_step", 0) + 1)] = self.attr("diag_val", 1.0)
+        return values
+
+
+@register("gaussian_random", "gaussian_random_batch_size_like", "truncated_gaussian_random")
+class GaussianRandom(_Random):
+    """The truncated form stays within two standard deviations."""
+
+    shape_only = ("Input",)
+
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        values = generator.standard_normal(requested_shape(self))
+        while self.type == "truncated_gaussian_random" and (outside := np.abs(values) > 2).any():
+            values[outside] = generator.standard_normal(np.count_nonzero(outside))
+        return np.asarray(values * self.attr("std", 1.0) + self.attr("mean", 0.0), self.dtype_attr(default=np.float32))
+
+
+@register("randint")
+class Randint(_Random):
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        values = generator.integers(self.attr("low", 0), self.attr("high"), requested_shape(self))
+        return values.astype(self.dtype_attr(default=np.int64))
+
+
+@register("randperm")
+class Randperm(_Random):
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        return generator.permutation(self.attr("n")).astype(self.dtype_attr(default=np.int64))
+
+
+@register("bernoulli")
+class Bernoulli(_Random):
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        chances = self.input("X")
+        if not ((chances >= 0) & (chances <= 1)).all():
+            raise Error("probabilities must lie between 0 and 1")
+        return np.asarray(generator.random(chances.shape) < chances, chances.dtype)
+
+
+@register("poisson")
+class Poisson(_Random):
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        rates = self.input("X")
+        return np.asarray(generator.poisson(rates), rates.dtype)
+
+
+@register("exponential")
+class Exponential(_Random):
+    shape_only = ("X",)
+
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        x = self.input("X")
+        return generator.exponential(1 / self.attr("lambda", 1.0), x.shape).astype(x.dtype)
+
+
+@register("multinomial")
+class Multinomial(_Random):
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        weights, count = self.input("X").astype(np.float64), int(self.attr("num_samples", 1))
+        replace = self.attr("replacement", False)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise Error("weights must be finite and not negative")
+        if (np.count_nonzero(weights, axis=-1) < (needed := 1 if replace else count)).any():
+            raise Error(f"each row needs at least {needed} weights above 0")
+        drawn = np.empty((*weights.shape[:-1], count), np.int64)
+        for row in np.ndindex(weights.shape[:-1]):
+            drawn[row] = generator.choice(weights.shape[-1], count, replace, weights[row] / weights[row].sum())
+        return drawn
+
+
+@register("sampling_id")
+class SamplingId(_Random):
+    """For each row of probabilities, the first column at which their running sum passes a uniform draw."""
+
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        x = self.input("X")
+        rows, columns = x.shape
+        draws = generator.uniform(self.attr("min", 0.0), self.attr("max", 1.0), (rows, 1))
+        return np.minimum((x.cumsum(1) <= draws).sum(1, dtype=np.int64), columns - 1)
+
+
+@register("gumbel_softmax")
+class GumbelSoftmax(_Random):
+    def _draw(self, generator: np.random.Generator) -> np.ndarray:
+        x = self.input("X")
+        axis = normalize_axis(self.attr("axis", -1), x.ndim)
+        scores = log_softmax((x + generator.gumbel(size=x.shape)) / self.attr("temperature", 1.0), axis)
+        hard = self.attr("hard", False)
+        return np.asarray(scores == scores.max(axis, keepdims=True) if hard else np.exp(scores), x.dtype)

@@ -1,0 +1,185 @@
+"""Functions of one tensor, element by element."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._native.operator import Operator, register
+
+
+def _softplus(x: np.ndarray, beta: float, threshold: float) -> np.ndarray:
+    scaled = x * beta
+    return np.where(scaled > threshold, x, np.log1p(np.exp(scaled)) / beta)
+
+
+def _logit(x: np.ndarray, eps: float) -> np.ndarray:
+    if eps:
+        x = np.maximum(np.minimum(x, 1 - eps), eps)
+    return np.log(x / (1 - x))
+
+
+def _erfinv(x: np.ndarray) -> np.ndarray:
+    from statistics import NormalDist
+
+    # The lower tail keeps its precision as |x| nears 1.
+    tail = (1 - np.abs(x.astype(np.float64))) / 2
+    magnitude = np.where(tail == 0, np.inf, np.nan)
+    magnitude[tail > 0] = np.vectorize(NormalDist().inv_cdf, [np.float64])(tail[tail > 0]) / -math.sqrt(2)
+    return np.copysign(magnitude, x)
+
+
+def _lgamma(x: np.ndarray) -> np.ndarray:
+    poles = (x <= 0) & (x == np.floor(x))
+    return np.where(poles, np.inf, np.vectorize(math.lgamma, [np.float64])(np.where(poles, 1, x)))
+
+
+def _digamma(x: np.ndarray) -> np.ndarray:
+    x = x.astype(np.float64)
+    # Reflect to the positive side, then step up to where the asymptotic series is exact to double precision.
+    positive = np.where(x < 0, 1 - x, x)
+    steps = 16
+    far = positive + steps
+    series = np.polyval([1 / 132, -1 / 240, 1 / 252, -1 / 120, 1 / 12, 0], far**-2)
+    result = np.log(far) - 0.5 / far - series - sum(1 / (positive + step) for step in range(steps))
+    result = np.where(x < 0, result - np.pi / np.tan(np.pi * x), result)
+    return np.where((x <= 0) & (x == np.floor(x)), np.nan, result)
+
+
+# Each function takes the tensor, then the values of the attributes that are listed with their defaults.
+_REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
+    "acos": (np.arccos, {}),
+    "acosh": (np.arccosh, {}),
+    "asin": (np.arcsin, {}),
+    "asinh": (np.arcsinh, {}),
+    "atan": (np.arctan, {}),
+    "atanh": (np.arctanh, {}),
+    "celu": (lambda x, alpha: np.where(x < 0, alpha * np.expm1(x / alpha), x), {"alpha": 1.0}),
+    "cos": (np.cos, {}),
+    "cosh": (np.cosh, {}),
+    "digamma": (_digamma, {}),
+    "elu": (lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x), {"alpha": 1.0}),
+    "erfinv": (_erfinv, {}),
+    "expm1": (np.expm1, {}),
+    "hard_shrink": (lambda x, limit: x * ((x < -limit) | (x > limit)), {"threshold": 0.5}),
+    "i0": (np.i0, {}),
+    "lgamma": (_lgamma, {}),
+    "log": (np.log, {}),
+    "log10": (np.log10, {}),
+    "log1p": (np.log1p, {}),
+    "log2": (np.log2, {}),
+    "logit": (_logit, {"eps": 1e-6}),
+    "logsigmoid": (lambda x: np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x))), {}),
+    "relu_clipped": (lambda x, limit: np.clip(x, 0, limit), {"Relu_clipped_coef": 6.0}),
+    # Outside training, the slope is the middle of its range.
+    "rrelu": (lambda x, low, high: np.where(x < 0, x * ((low + high) / 2), x), {"lower": 1 / 8, "upper": 1 / 3}),
+    "selu": (
+        lambda x, scale, alpha: scale * np.where(x > 0, x, alpha * np.expm1(x)),
+        {"scale": 1.0507009873554805, "alpha": 1.6732632423543772},
+    ),
+    "sin": (np.sin, {}),
+    "sinh": (np.sinh, {}),
+    "soft_relu": (lambda x, limit: np.log1p(np.exp(np.clip(x, -limit, limit))), {"threshold": 40.0}),
+    "softplus": (_softplus, {"beta": 1.0, "threshold": 20.0}),
+    "softshrink": (lambda x, limit: x - np.clip(x, -limit, limit), {"lambda": 0.5}),
+    "softsign": (lambda x: x / (1 + np.abs(x)), {}),
+    "stanh": (lambda x, a, b: b * np.tanh(a * x), {"scale_a": 0.67, "scale_b": 1.7159}),
+    "tan": (np.tan, {}),
+    "tanh_shrink": (lambda x: x - np.tanh(x), {}),
+    "thresholded_relu": (lambda x, limit, value: np.where(x > limit, x, value), {"threshold": 1.0, "value": 0.0}),
+}
+
+_ANY_DTYPE: dict[str, Callable[[np.ndarray], Any]] = {
+    "ceil": lambda x: np.ceil(x) if x.dtype.kind == "f" else x,
+    "floor": lambda x: np.floor(x) if x.dtype.kind == "f" else x,
+    "trunc": lambda x: np.trunc(x) if x.dtype.kind == "f" else x,
+    "negative": np.negative,
+    # Paddle's sign of NaN is 0.
+    "sign": lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype),
+    "isfinite_v2": np.isfinite,
+    "isinf_v2": np.isinf,
+    "isnan_v2": np.isnan,
+    # Fluid's forms give one answer for the whole tensor.
+    "isfinite": lambda x: [np.isfinite(x).all()],
+    "isinf": lambda x: [np.isinf(x).any()],
+    "isnan": lambda x: [np.isnan(x).any()],
+    "angle": np.angle,
+    "conj": lambda x: x.conj(),
+    "imag": np.imag,
+    "real": np.real,
+}
+
+
+@register(*_REAL_VALUED)
+class RealFunction(Operator):
+    """A function with real values: integers come out as float32."""
+
+    lod_from = "X"
+
+    def prepare(self) -> None:
+        self._function, defaults = _REAL_VALUED[self.type]
+        self._parameters = [float(self.attr(name, default)) for name, default in defaults.items()]
+
+    def compute(self) -> None:
+        x = self.input("X")
+        dtype = x.dtype if x.dtype.kind in "fc" else np.dtype(np.float32)
+        result = self._function(x.astype(np.promote_types(dtype, np.float32), copy=False), *self._parameters)
+        self.set_output("Out", np.asarray(result, dtype))
+
+
+@register(*_ANY_DTYPE)
+class PlainFunction(Operator):
+    lod_from = "X"
+
+    def compute(self) -> None:
+        self.set_output("Out", _ANY_DTYPE[self.type](self.input("X")))
+
+
+@register("round")
+class Round(Operator):
+    """Halves go away from zero as in Paddle 2, or with `half_to_even` as in Paddle 3."""
+
+    lod_from = "X"
+
+    def compute(self) -> None:
+        x, decimals = self.input("X"), self.attr("decimals", 0)
+        if x.dtype.kind != "f":
+            result = x
+        elif decimals > 0:
+            result = self._nearest(x * 10.0**decimals) / 10.0**decimals
+        elif decimals < 0:
+            result = self._nearest(x / 10.0**-decimals) * 10.0**-decimals
+        else:
+            result = self._nearest(x)
+        self.set_output("Out", np.asarray(result, x.dtype))
+
+    def _nearest(self, x: np.ndarray) -> np.ndarray:
+        if self.attr("half_to_even", False):
+            return np.rint(x)
+        # Adding one half and truncating would round the float just below 0.5 up.
+        whole = np.trunc(x)
+        return whole + np.copysign(np.abs(x - whole) >= 0.5, x)
+
+
+@register("cast")
+class Cast(Operator):
+    lod_from = "X"
+
+    def prepare(self) -> None:
+        self._dtype = self.dtype_attr("out_dtype")
+
+    def compute(self) -> None:
+        x = self.input("X")
+        if x.dtype.kind == "c" and self._dtype.kind not in "cb":
+            x = x.real
+        self.set_output("Out", x.astype(self._dtype, copy=False))
+
+
+@register("increment")
+class Increment(Operator):
+    lod_from = "X"
+
+    def compute(self) -> None:
+        x = self.input("X")
+        self.set_output("Out", x + x.dtype.type(self.attr("step", 1.0)))

@@ -1,0 +1,123 @@
+"""Norms, and other statistics that run along axes."""
+
+import numpy as np
+
+from .._native.operator import Operator, normalize_axis, register
+
+Axes = int | tuple[int, ...] | None
+
+
+def _p_norm(x: np.ndarray, order: float, axis: Axes, keepdims: bool = False) -> np.ndarray:
+    magnitude = np.abs(x)
+    if order == 0:
+        result = (magnitude != 0).sum(axis, keepdims=keepdims)
+    elif order == np.inf:
+        result = np.max(magnitude, axis, keepdims=keepdims, initial=0)
+    elif order == -np.inf:
+        result = np.min(magnitude, axis, keepdims=keepdims, initial=np.inf)
+    else:
+        wide = magnitude.astype(np.promote_types(magnitude.dtype, np.float32), copy=False)
+        result = (wide**order).sum(axis, keepdims=keepdims) ** (1 / order)
+    return np.asarray(result, magnitude.dtype)
+
+
+def _reduced_axes(op: Operator, name: str, rank: int) -> Axes:
+    axes = op.ints(name, default=[0])
+    if op.attr("reduce_all", False) or not axes or rank == 0:
+        return None
+    return tuple({normalize_axis(axis, rank) for axis in axes})
+
+
+def log_softmax(x: np.ndarray, axis: int) -> np.ndarray:
+    # Paddle stops the distance from the maximum at 64.
+    shifted = np.maximum(x - x.max(axis, keepdims=True, initial=-np.inf), -64)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), x.dtype)
+
+
+@register("p_norm")
+class PNorm(Operator):
+    def compute(self) -> None:
+        x = self.input("X")
+        axis = None if self.attr("asvector", False) else normalize_axis(self.attr("axis", -1), x.ndim)
+        self.set_output("Out", _p_norm(x, self.attr("porder", 2.0), axis, self.attr("keepdim", False)))
+
+
+@register("frobenius_norm")
+class FrobeniusNorm(Operator):
+    def compute(self) -> None:
+        x = self.input("X")
+        self.set_output("Out", _p_norm(x, 2, _reduced_axes(self, "dim", x.ndim), self.attr("keep_dim", False)))
+
+
+@register("dist")
+class Dist(Operator):
+    def compute(self) -> None:
+        self.set_output("Out", _p_norm(self.input("X") - self.input("Y"), self.attr("p", 2.0), None))
+
+
+@register("squared_l2_norm")
+class SquaredL2Norm(Operator):
+    def compute(self) -> None:
+        self.set_output("Out", np.square(self.input("X")).sum().reshape(1))
+
+
+@register("norm")
+class Norm(Operator):
+    """X scaled to unit length along an axis."""
+
+    lod_from = "X"
+
+    def compute(self) -> None:
+        x = self.input("X")
+        axis = normalize_axis(self.attr("axis", 1), x.ndim)
+        length = np.sqrt(np.square(x).sum(axis, keepdims=True) + self.attr("epsilon", 1e-10))
+        self.set_output("Out", x / length)
+        self.set_output("Norm", length)
+
+
+@register("clip_by_norm")
+class ClipByNorm(Operator):
+    lod_from = "X"
+
+    def compute(self) -> None:
+        x, limit = self.input("X"), self.attr("max_norm")
+        length = float(_p_norm(x, 2, None))
+        self.set_output("Out", x * (limit / length) if length > limit else x)
+
+
+@register("renorm")
+class Renorm(Operator):
+    """Each slice along an axis, scaled down if its norm exceeds `max_norm`."""
+
+    def compute(self) -> None:
+        x, limit = self.input("X"), self.attr("max_norm")
+        kept = normalize_axis(self.attr("axis"), x.ndim)
+        lengths = _p_norm(x, self.attr("p"), tuple(axis for axis in range(x.ndim) if axis != kept), keepdims=True)
+        self.set_output("Out", np.where(lengths > limit, x * (limit / lengths), x))
+
+
+@register("mean")
+class Mean(Operator):
+    def compute(self) -> None:
+        x = self.input("X")
+        self.set_output("Out", np.asarray(x.mean() if x.size else np.nan, x.dtype))
+
+
+@register("logsumexp")
+class Logsumexp(Operator):
+    def compute(self) -> None:
+        x = self.input("X")
+        axes = _reduced_axes(self, "axis", x.ndim)
+        peak = x.max(axes, keepdims=True, initial=-np.inf)
+        peak = np.where(np.isfinite(peak), peak, 0).astype(x.dtype)
+        result = np.log(np.exp(x - peak).sum(axes, keepdims=True)) + peak
+        self.set_output("Out", result if self.attr("keepdim", False) else result.squeeze(axes))
+
+
+@register("log_softmax")
+class LogSoftmax(Operator):
+    lod_from = "X"
+
+    def compute(self) -> None:
+        x = self.input("X")
+        self.set_output("Out", log_softmax(x, normalize_axis(self.attr("axis", -1), x.ndim)))
