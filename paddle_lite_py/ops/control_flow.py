@@ -1,18 +1,10 @@
 """Loops and branches over sub-blocks."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error, LoDTensor, Variable
 from ._lod import tensor_of
-
-
-def _variable(find: Callable[[str], list[Variable]], slot: str) -> Variable:
-    if not (variables := find(slot)):
-        raise Error(f"slot {slot} is empty")
-    return variables[0]
 
 
 def _copy_value(source: Variable, target: Variable) -> None:
@@ -70,7 +62,7 @@ class SelectInput(Operator):
     pure = False
 
     def compute(self) -> None:
-        _copy_value(_chosen(self, self.input_vars("X")), _variable(self.output_vars, "Out"))
+        _copy_value(_chosen(self, self.input_vars("X")), self.output_vars("Out")[0])
 
 
 @register("select_output")
@@ -78,18 +70,7 @@ class SelectOutput(Operator):
     pure = False
 
     def compute(self) -> None:
-        _copy_value(_variable(self.input_vars, "X"), _chosen(self, self.output_vars("Out")))
-
-
-@register("write_back")
-class WriteBack(Operator):
-    """Paddle-Lite's copy from a sub-block to the variable outside it, which it lists as an input."""
-
-    pure = False
-
-    def compute(self) -> None:
-        kind = "LoDTensorArray" if self.has_input("Src_LoDTensorArray") else "LoDTensor"
-        _copy_value(_variable(self.input_vars, f"Src_{kind}"), _variable(self.input_vars, f"Dst_{kind}"))
+        _copy_value(self.input_vars("X")[0], _chosen(self, self.output_vars("Out")))
 
 
 @register("rnn_memory_helper")

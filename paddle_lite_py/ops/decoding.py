@@ -91,8 +91,14 @@ def _best_candidates(scores: np.ndarray, prefixes: np.ndarray, count: int) -> np
     places = np.arange(len(scores))
     if len(scores) > count:
         places = places[~(scores < np.partition(scores, -count)[-count])]
-    places = places[np.lexsort((-prefixes[places], -scores[places]))][:count]
-    return places[np.argsort(prefixes[places], kind="stable")]
+    ranked = places[np.lexsort((-prefixes[places], -scores[places]))]
+    best = ranked[:count].copy()
+    if len(ranked) > count:
+        # Paddle inserts candidates in order, and one that equals the last of a full beam takes its place.
+        latest = ranked[(scores[ranked] == scores[best[-1]]) & (prefixes[ranked] == prefixes[best[-1]])].max(initial=0)
+        if latest > best.max():
+            best[-1] = latest
+    return best[np.argsort(prefixes[best], kind="stable")]
 
 
 @register("beam_search")

@@ -31,7 +31,7 @@ class SequencePool(Operator):
             out[filled] = x[starts if self._kind == "FIRST" else ends - 1]
         else:
             # A reduction for each sequence runs along whole rows; ufunc.reduceat goes a column at a time.
-            for index, start, end in zip(filled.tolist(), starts.tolist(), ends.tolist(), strict=True):
+            for index, start, end in zip(filled, starts, ends, strict=True):
                 out[index] = self._reduce(x[start:end])
         self.set_output("Out", out, self.lod("X")[:-1])
         if self._kind == "MAX" and self.has_output("MaxIndex") and not self.attr("is_test", False):

@@ -188,7 +188,7 @@ class MergeLodTensor(Operator):
         mask = self.input("Mask").ravel().astype(bool)
         branches, items, start = [], np.empty(len(mask), np.int64), 0
         for slot, chosen in (("InTrue", mask), ("InFalse", ~mask)):
-            if count := np.count_nonzero(chosen):
+            if count := int(chosen.sum()):
                 branches.append(tensor_of(*take_items(self.input(slot), self.lod(slot), np.arange(count))))
                 items[chosen] = np.arange(start, start + count)
                 start += count
