@@ -24,5 +24,5 @@ def mark_vector_scalars(program: ProgramDesc) -> None:
     shapes = {var.name: var.shape for block in program.blocks for var in block.vars}
     for block in program.blocks:
         for op in block.ops:
-            if op.type in _MAY_GIVE_SCALARS and any(shapes.get(name) == (1,) for name in op.output_names):
+            if op.type in _MAY_GIVE_SCALARS and any(shapes.get(name) in ((1,), None) for name in op.output_names):
                 op.attrs["scalar_as_vector"] = True

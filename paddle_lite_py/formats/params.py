@@ -1,5 +1,8 @@
 """Read Paddle's params stream: one record for each tensor, with no names and no header."""
 
+from __future__ import annotations
+
+import contextlib
 import math
 import struct
 from typing import BinaryIO
@@ -20,7 +23,16 @@ def stored_vars(program: ProgramDesc) -> list[VarDesc]:
 
 def read_params(stream: BinaryIO, variables: list[VarDesc]) -> dict[str, LoDTensor]:
     """Read one record for each variable, and require that nothing is left."""
-    reader = _Reader(stream)
+    try:
+        return _read_records(_Reader(stream), variables)
+    except Error:
+        # Nothing marks paddle-mobile's 8-bit params, but only the right reading ends exactly at the end.
+        with contextlib.suppress(Error):
+            return _read_records(_EightBitReader(stream), variables)
+        raise
+
+
+def _read_records(reader: _Reader, variables: list[VarDesc]) -> dict[str, LoDTensor]:
     tensors = {var.name: _read_record(reader, var) for var in variables}
     if reader.left:
         raise Error(f"{reader.left} bytes follow the last of {len(variables)} weights; they belong to another program")
@@ -48,6 +60,21 @@ class _Reader:
     def unpack(self, layout: str) -> tuple[int, ...]:
         return struct.unpack(layout, self.bytes(struct.calcsize(layout)))
 
+    def values(self, dtype: np.dtype, count: int) -> np.ndarray:
+        return self.array(dtype, count)
+
+
+class _EightBitReader(_Reader):
+    """Each float32 tensor is its minimum, its maximum, and a byte for each element."""
+
+    def values(self, dtype: np.dtype, count: int) -> np.ndarray:
+        if dtype != np.float32:
+            return self.array(dtype, count)
+        low, high = self.array(dtype, 2).tolist()
+        if not -math.inf < low <= high < math.inf:
+            raise Error("not a range")
+        return self.array(np.dtype(np.uint8), count) * np.float32((high - low) / 255) + np.float32(low)
+
 
 def _read_record(reader: _Reader, var: VarDesc) -> LoDTensor:
     try:
@@ -59,16 +86,15 @@ def _read_record(reader: _Reader, var: VarDesc) -> LoDTensor:
         header = TensorMessage.FromString(reader.bytes(size))
         shape, dtype = tuple(header.dims), dtype_of(header.dtype)
         _check_against(var, shape, dtype)
-        return LoDTensor(reader.array(dtype, math.prod(shape)).reshape(shape), lod)
+        return LoDTensor(reader.values(dtype, math.prod(shape)).reshape(shape), lod)
     except (Error, DecodeError, ValueError) as error:
         raise Error(f"weight {var.name!r}: {error}") from None
 
 
 def _check_against(var: VarDesc, shape: tuple[int, ...], dtype: np.dtype) -> None:
-    declared = var.shape
-    if declared is None or (math.prod(declared) == 1 and math.prod(shape) == 1):
-        fits = True
-    else:
-        fits = len(declared) == len(shape) and all(a in (-1, b) for a, b in zip(declared, shape, strict=True))
-    if not fits or min(shape, default=0) < 0:
+    declared = shape if var.shape is None else var.shape
+    same_rank = len(declared) == len(shape) and all(a in (-1, b) for a, b in zip(declared, shape, strict=True))
+    # Quantisation tools declare scales as [n] and store them as [1, n].
+    same_but_for_ones = [size for size in declared if size != 1] == [size for size in shape if size != 1]
+    if not (same_rank or same_but_for_ones) or min(shape, default=0) < 0:
         raise Error(f"the file has {dtype}{list(shape)} where the program declares {var!r}; are they of one model?")

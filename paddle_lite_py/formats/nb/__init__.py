@@ -1,0 +1,23 @@
+"""Read Paddle-Lite's .nb files into the plain vocabulary."""
+
+from ...framework import Error, LoDTensor, ProgramDesc
+from ...framework.dataflow import check_blocks
+from ..legacy import mark_vector_scalars
+from . import variables
+from .container import read_container
+from .lowering import lower, refuse_accelerator_ops
+
+
+def read_model(data: bytes) -> tuple[ProgramDesc, dict[str, LoDTensor]]:
+    program, weights = read_container(data)
+    refuse_accelerator_ops(program)
+    check_blocks(program)
+    declared = {var.name: var for block in program.blocks for var in block.vars}
+    try:
+        lower(program, weights, set(declared))
+    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
+        raise Error(f"damaged: an operator lacks a slot or attribute, or has a wrong one ({error!r})") from None
+    variables.rename_reused(program, declared, weights)
+    variables.declare(program, declared, weights)
+    mark_vector_scalars(program)
+    return program, weights

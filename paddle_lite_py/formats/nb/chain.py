@@ -1,0 +1,55 @@
+"""Write a run of plain operators in place of one of Lite's."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...framework import LoDTensor, OpDesc
+
+
+def unused_name(hint: str, taken: set[str]) -> str:
+    """A new name, which is added to `taken`."""
+    number = len(taken)
+    while (name := f"{hint}#{number}") in taken:
+        number += 1
+    taken.add(name)
+    return name
+
+
+class Chain:
+    """Appends operators to `ops`. Each method that computes something returns the name of its result."""
+
+    def __init__(self, weights: dict[str, LoDTensor], taken: set[str]) -> None:
+        self.ops: list[OpDesc] = []
+        self.weights = weights
+        self._taken = taken
+
+    def constant(self, array: np.ndarray) -> str:
+        name = unused_name("weight", self._taken)
+        self.weights[name] = LoDTensor(array)
+        return name
+
+    def add(self, op_type: str, inputs: dict[str, str], **attrs: Any) -> str:
+        return self.keep(OpDesc(op_type, {slot: [name] for slot, name in inputs.items()}, {}, attrs), "Out")
+
+    def keep(self, op: OpDesc, slot: str) -> str:
+        """Append `op` itself, with a new name for the result in `slot`."""
+        name = unused_name(op.type, self._taken)
+        op.outputs[slot] = [name]
+        self.ops.append(op)
+        return name
+
+    def name_result(self, name: str) -> None:
+        """Have the last operator write to `name`."""
+        op = self.ops[-1]
+        op.outputs[next(slot for slot in ("Out", "Output", "Y") if slot in op.outputs)] = [name]
+
+    def round_to_steps(self, x: str, step: float, bits: int = 8) -> str:
+        """The values that `x` would have after a trip through integers, as Lite's kernels round them."""
+        limit = self.constant(np.array([step * (2 ** (bits - 1) - 1)], np.float32))
+        op_type = "fake_quantize_dequantize_moving_average_abs_max"
+        return self.add(op_type, {"X": x, "InScale": limit}, bit_length=bits, round_type=1, is_test=True)
+
+
+Rule = Callable[[Chain, OpDesc], object]

@@ -1,0 +1,38 @@
+"""Tell what a file is from its first bytes, and what to do when it is not what was asked for."""
+
+import re
+
+HEAD_SIZE = 512
+
+# The first match wins. A protobuf program starts with a newline byte, so JSON is told by its opening key.
+_SIGNATURES = {
+    "empty": rb"\Z",
+    "params": rb"\0\0\0\0[\0-\x10]\0{7}",
+    "nb": rb"[\1\2]\0|[\0\3-\x09]\0[ -~]{4}",
+    "json": rb'(\xef\xbb\xbf)?\s*\{\s*"',
+    "lfs": rb"version https://git-lfs",
+    "html": rb"(?i)\s*<(!doctype|html|\?xml)",
+    "pickle": rb"\x80[\2-\5]",
+    "onnx": rb"\x08[\1-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
+    "pdmodel": rb"\n[\x80-\xff]{0,4}[\0-\x7f]\x08",
+    "archive": rb"PK\3\4|\x1f\x8b|\xfd7zXZ|BZh\d|.{257}ustar",
+}
+
+# Kinds that are never part of an inference model.
+FOREIGN = {
+    "lfs": "a Git LFS pointer, not the file itself; run `git lfs pull`",
+    "html": "a web page; download the model's raw file instead",
+    "pickle": (
+        "a pickle, such as a training checkpoint (.pdparams), which is never opened; "
+        "export an inference model with paddle.jit.save"
+    ),
+    "onnx": "an ONNX model; run it with an ONNX runtime, or use the Paddle model that it was converted from",
+    "archive": "an archive; unpack it and pass the model's folder",
+}
+PROGRAMS = ("pdmodel", "json", "nb")
+
+
+def kind_of(data: bytes) -> str:
+    """A key of the signature table, or "unknown"."""
+    head = data[:HEAD_SIZE]
+    return next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, head, re.DOTALL)), "unknown")

@@ -1,0 +1,187 @@
+"""Quantisation as PaddleSlim exports it, simulated in floating point.
+
+A scale is the largest magnitude, which maps to `2 ** (bits - 1) - 1`. Stored scales are read and never updated.
+"""
+
+import math
+
+import numpy as np
+
+from .._native.operator import Operator, normalize_axis, register
+from ..framework import Error
+
+_TIES_TO_EVEN, _TIES_AWAY = 0, 1
+
+
+def _top_level(bits: int) -> int:
+    if not 1 <= bits <= 16:
+        raise Error(f"a bit length of {bits} is not between 1 and 16")
+    return 2 ** (bits - 1) - 1
+
+
+def _along(scale: np.ndarray, x: np.ndarray, axis: int | None) -> np.ndarray:
+    """`scale`, shaped to broadcast over `x`: one value, or one for each index of `axis`."""
+    if axis is None:
+        return scale.ravel()[0]
+    axis = normalize_axis(axis, x.ndim)
+    if scale.size != x.shape[axis]:
+        raise Error(f"there are {scale.size} scales for the {x.shape[axis]} channels of axis {axis}")
+    return scale.reshape(-1, *[1] * (x.ndim - axis - 1))
+
+
+def _abs_max(x: np.ndarray, axis: int | None) -> np.ndarray:
+    kept = None if axis is None else normalize_axis(axis, x.ndim)
+    return np.abs(x).max(tuple(other for other in range(x.ndim) if other != kept), initial=0).reshape(-1)
+
+
+def _to_levels(x: np.ndarray, scale: np.ndarray, top: int, round_type: int) -> np.ndarray:
+    """The order of operations is Paddle's, because it decides which way a near tie goes."""
+    factor = top * (1 / np.where(scale <= 1e-30, scale + 1e-6, scale).astype(x.dtype))
+    if round_type == _TIES_TO_EVEN:
+        return np.clip(np.rint(x * factor.astype(x.dtype)), -top - 1, top)
+    levels = np.clip(x, -scale, scale) * factor.astype(x.dtype)
+    # Adding a whole half would round the float just below 0.5 up.
+    return np.trunc(levels + np.copysign(np.nextafter(x.dtype.type(0.5), x.dtype.type(0)), levels))
+
+
+class _Quantize(Operator):
+    """Rounds X to whole numbers, and scales them back if the type says `dequantize`."""
+
+    lod_from = "X"
+
+    def prepare(self) -> None:
+        self.top = _top_level(self.attr("bit_length", 8))
+        self.round_type = self.choice("round_type", _TIES_AWAY, (_TIES_TO_EVEN, _TIES_AWAY))
+
+    def quantize(self, x: np.ndarray, scale: np.ndarray, axis: int | None = None) -> None:
+        scale = _along(scale.astype(x.dtype, copy=False), x, axis)
+        levels = _to_levels(x, scale, self.top, self.round_type)
+        self.set_output("Out", levels * scale / x.dtype.type(self.top) if "dequantize" in self.type else levels)
+
+
+@register(
+    "fake_quantize_abs_max",
+    "fake_quantize_dequantize_abs_max",
+    "fake_channel_wise_quantize_abs_max",
+    "fake_channel_wise_quantize_dequantize_abs_max",
+)
+class QuantizeByOwnRange(_Quantize):
+    def compute(self) -> None:
+        x = self.input("X")
+        axis = self.attr("quant_axis", 0) if "channel_wise" in self.type else None
+        scale = _abs_max(x, axis)
+        self.quantize(x, scale, axis)
+        self.set_output("OutScale", scale, [])
+
+
+@register(
+    "fake_quantize_range_abs_max",
+    "fake_quantize_moving_average_abs_max",
+    "fake_quantize_dequantize_moving_average_abs_max",
+)
+class QuantizeByStoredRange(_Quantize):
+    def compute(self) -> None:
+        scale = self.input("InScale")
+        self.quantize(self.input("X"), scale)
+        # OutScale is usually a stored weight, which Paddle leaves alone and other threads may be reading.
+        if any(variable.get_tensor()._array is None for variable in self.output_vars("OutScale")):
+            self.set_output("OutScale", scale, [])
+
+
+@register("moving_average_abs_max_scale")
+class MovingAverageAbsMaxScale(Operator):
+    """It only observes, and only in training."""
+
+    lod_from = "X"
+
+    def compute(self) -> None:
+        self.set_output("Out", self.input("X"))
+
+
+@register("fake_dequantize_max_abs", "dequantize_abs_max")
+class DequantizeByRange(Operator):
+    lod_from = "X"
+
+    def compute(self) -> None:
+        x, scale = self.input("X"), self.input("Scale")
+        scaled = x.astype(scale.dtype, copy=False) * _along(scale, x, None)
+        self.set_output("Out", scaled / scale.dtype.type(self.attr("max_range")))
+
+
+@register("fake_channel_wise_dequantize_max_abs")
+class FakeChannelWiseDequantizeMaxAbs(Operator):
+    """Scales holds a weight's channel scales; with an activation's scale after them, X is the product of the two."""
+
+    lod_from = "X"
+
+    def compute(self) -> None:
+        x, scales, bits = self.input("X"), self.input_list("Scales"), self.attr("quant_bits", [8])
+        if len(scales) not in (1, 2) or len(bits) < len(scales):
+            raise Error(f"expected one or two Scales and as many quant_bits; got {len(scales)} and {bits}")
+        if len(scales) == 1:
+            scale = _along(scales[0], x, self.attr("quant_axis", 0))
+        else:
+            scale = _along(scales[0], x, max(self.attr("x_num_col_dims", 1), 1)) * _along(scales[1], x, None)
+        top = math.prod(map(_top_level, bits[: len(scales)]))
+        self.set_output("Out", x.astype(scale.dtype, copy=False) * scale / scale.dtype.type(top))
+
+
+@register("quantize_linear", "dequantize_linear")
+class LinearQuantization(Operator):
+    """As in Paddle, ZeroPoint is not read."""
+
+    lod_from = "X"
+
+    def prepare(self) -> None:
+        self.top = self.attr("qmax", None) or _top_level(self.attr("bit_length", 8))
+        self.round_type = self.choice("round_type", _TIES_TO_EVEN, (_TIES_TO_EVEN, _TIES_AWAY))
+        if self.type == "quantize_linear" and self.round_type == _TIES_TO_EVEN and self.top in (448, 57344):
+            raise Error("float8 quantisation is not supported")
+
+    def compute(self) -> None:
+        x = self.input("X")
+        if self.attr("only_observer", False):
+            self.set_output("Y", x)
+            return
+        axis = self.attr("quant_axis", 0)
+        scale = _along(self.input("Scale"), x, None if axis < 0 else axis)
+        if self.type == "quantize_linear":
+            self.set_output("Y", _to_levels(x, scale.astype(x.dtype), self.top, self.round_type))
+        else:
+            self.set_output("Y", x.astype(scale.dtype, copy=False) * scale / scale.dtype.type(self.top))
+
+
+@register("dequantize_log")
+class DequantizeLog(Operator):
+    """The low seven bits of X index Dict, and the top one is the sign."""
+
+    lod_from = "X"
+
+    def compute(self) -> None:
+        x = self.input("X")
+        if x.dtype != np.int8:
+            raise Error("X must be int8")
+        magnitudes = self.input("Dict").ravel()[x & 127]
+        self.set_output("Out", np.where(x < 0, -magnitudes, magnitudes))
+
+
+@register("lookup_table_dequant")
+class LookupTableDequant(Operator):
+    """A row of W is its minimum, its maximum, and then four one-byte values in each float32."""
+
+    lod_from = "Ids"
+
+    def compute(self) -> None:
+        table, ids = self.input("W"), self.input("Ids")
+        if table.dtype != np.float32 or table.ndim != 2 or table.shape[1] < 3 or ids.shape[-1:] != (1,):
+            raise Error("W must be a float32 matrix of three or more columns, and the last dimension of Ids must be 1")
+        padding_idx = self.attr("padding_idx", -1)
+        wanted = (ids[..., 0] != padding_idx) | (padding_idx == -1)
+        indices = ids[..., 0][wanted]
+        if indices.size and not 0 <= indices.min() <= indices.max() < len(table):
+            raise Error(f"ids from {indices.min()} to {indices.max()} do not fit a table of {len(table)} rows")
+        rows = table[indices]
+        low, high, codes = rows[:, :1], rows[:, 1:2], np.ascontiguousarray(rows[:, 2:]).view(np.uint8)
+        out = np.zeros((*wanted.shape, 4 * (table.shape[1] - 2)), np.float32)
+        out[wanted] = (high - low) / 256 * codes + low
+        self.set_output("Out", out)
