@@ -85,8 +85,12 @@ def declarations_as_package() -> str:
 
 
 setup(
-    packages=find_packages(include=["paddle_lite_py*"]),
-    package_data={"paddle_lite_py": ["py.typed", "_native/*.pyi"]},
+    packages=[*find_packages(include=["paddle_lite_py*"]), "paddle_lite_py._demo"],
+    package_dir={"paddle_lite_py._demo": "models/ocr"},
+    package_data={
+        "paddle_lite_py": ["py.typed", "_native/*.pyi"],
+        "paddle_lite_py._demo": ["model", "params", "line.npy"],
+    },
     ext_modules=extensions(),
     cmdclass={"build_ext": BuildWithKernels},
 )
