@@ -20,6 +20,7 @@ def is_packed(weights: dict[str, LoDTensor], name: str) -> bool:
     return name in weights and np.asarray(weights[name]).dtype in (np.int8, np.int16)
 
 
+@np.errstate(all="ignore")
 def scale_weight(op: OpDesc, name: str, weights: dict[str, LoDTensor], steps: Sequence[float]) -> None:
     """Multiply a weight of `op` by one step size, or by one for each output channel."""
     values = np.asarray(weights[name])

@@ -1,0 +1,6 @@
+"""`python -m paddle_lite_py`."""
+
+from .cli import main
+
+if __name__ == "__main__":
+    main()

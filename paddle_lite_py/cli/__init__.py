@@ -1,0 +1,26 @@
+"""The `paddle-lite-py` command, with a module for each subcommand. Private."""
+
+from typing import Any
+
+import click
+
+from .. import __version__
+from ..framework import Error
+from .demo import demo
+from .inspect import inspect
+from .run import run
+from .terminal import printable
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            raise click.ClickException(printable(str(error))) from None
+
+
+@click.group(cls=_Commands, commands=[demo, inspect, run], context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="paddle-lite-py")
+def main() -> None:
+    """Run and inspect PaddlePaddle inference models."""
