@@ -1,0 +1,137 @@
+"""Operators that cut an image into sliding windows, or put it together from them."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .._native.operator import Operator, register
+from ..framework import Error
+from ._operands import extents, offsets_of, positive, real, shaped
+
+Pads = Sequence[tuple[int, int]]
+_ALL_PLANES = (slice(None), slice(None))
+
+
+class Window:
+    """A kernel that slides over the trailing axes of [N, C, ...]."""
+
+    def __init__(self, kernel: Sequence[int], strides: Sequence[int], dilations: Sequence[int], pads: Pads) -> None:
+        self.kernel, self.strides, self.dilations, self.pads = kernel, strides, dilations, pads
+        self.spans = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
+
+    def padded(self, sizes: Sequence[int]) -> list[int]:
+        return [size + before + after for size, (before, after) in zip(sizes, self.pads, strict=True)]
+
+    def counts(self, sizes: Sequence[int]) -> list[int]:
+        """How many places the window takes along each axis."""
+        padded = self.padded(sizes)
+        counts = [(size - span) // step + 1 for size, span, step in zip(padded, self.spans, self.strides, strict=True)]
+        if min(counts) < 1:
+            raise Error(f"a window of {self.spans} does not fit in {padded}, the size with padding")
+        return counts
+
+    def gather(self, x: np.ndarray) -> np.ndarray:
+        """A view of shape [N, C, *kernel, *counts], with zeros for padding."""
+        self.counts(x.shape[2:])
+        if any(map(any, self.pads)):
+            x = np.pad(x, [(0, 0), (0, 0), *self.pads])
+        places = range(2, x.ndim)
+        view = sliding_window_view(x, self.spans, tuple(places))
+        view = view[(*_ALL_PLANES, *(slice(None, None, step) for step in (*self.strides, *self.dilations)))]
+        return view.transpose(0, 1, *range(x.ndim, view.ndim), *places)
+
+    def scatter(self, patches: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+        """The adjoint of `gather`: add [N, C, *kernel, *counts] into an image of `sizes`."""
+        counts = patches.shape[-len(sizes) :]
+        canvas = np.zeros((*patches.shape[:2], *self.padded(sizes)), patches.dtype)
+        for tap in np.ndindex(*self.kernel):
+            axes = zip(tap, self.dilations, counts, self.strides, strict=True)
+            region = [slice(at * dilation, at * dilation + count * step, step) for at, dilation, count, step in axes]
+            canvas[(*_ALL_PLANES, *region)] += patches[(*_ALL_PLANES, *tap)]
+        inside = [slice(before, before + size) for size, (before, _) in zip(sizes, self.pads, strict=True)]
+        return canvas[(*_ALL_PLANES, *inside)]
+
+
+def _plane_window(op: Operator, kernel_name: str) -> Window:
+    top, left, bottom, right = extents(op, "paddings", 4, 0, least=0)
+    steps = extents(op, "strides", 2, 1), extents(op, "dilations", 2, 1)
+    return Window(extents(op, kernel_name, 2), *steps, [(top, bottom), (left, right)])
+
+
+@register("unfold")
+class Unfold(Operator):
+    def prepare(self) -> None:
+        self._window = _plane_window(self, "kernel_sizes")
+
+    def compute(self) -> None:
+        patches = self._window.gather(shaped(self, "X", "N", "C", "H", "W"))
+        self.set_output("Y", patches.reshape(len(patches), math.prod(patches.shape[1:4]), math.prod(patches.shape[4:])))
+
+
+@register("fold")
+class Fold(Operator):
+    def prepare(self) -> None:
+        self._window = _plane_window(self, "kernel_sizes")
+
+    def compute(self) -> None:
+        sizes = extents(self, "output_sizes", 2)
+        counts, taps = self._window.counts(sizes), math.prod(self._window.kernel)
+        x = shaped(self, "X", "N", "C", math.prod(counts))
+        if x.shape[1] % taps:
+            raise Error(f"X has {x.shape[1]} channels, which is not a multiple of the kernel's {taps} values")
+        patches = x.reshape(len(x), x.shape[1] // taps, *self._window.kernel, *counts)
+        self.set_output("Y", self._window.scatter(patches, sizes))
+
+
+@register("im2sequence")
+class Im2sequence(Operator):
+    """Each image becomes a sequence with a row for each window. Y gives the images' sizes before batching."""
+
+    def prepare(self) -> None:
+        self._window = _plane_window(self, "kernels")
+
+    def compute(self) -> None:
+        x = shaped(self, "X", "N", "C", "H", "W")
+        patches = self._window.gather(x).transpose(0, 4, 5, 1, 2, 3)
+        row_size = math.prod(patches.shape[3:])
+        # Paddle ignores Y for a single image.
+        if self.has_input("Y") and len(x) > 1:
+            sizes = -(-shaped(self, "Y", len(x), 2).astype(np.int64) // extents(self, "out_stride", 2, 1))
+            if (sizes > x.shape[2:]).any():
+                raise Error(f"Y gives sizes {sizes.tolist()}, but the images are {list(x.shape[2:])}")
+            counts = [self._window.counts(size) for size in sizes.tolist()]
+            parts = [image[:rows, :columns] for image, (rows, columns) in zip(patches, counts, strict=True)]
+            out = np.concatenate([part.reshape(-1, row_size) for part in parts])
+        else:
+            counts, out = [list(patches.shape[1:3])] * len(x), patches.reshape(-1, row_size)
+        self.set_output("Out", out, [offsets_of([rows * columns for rows, columns in counts])])
+
+
+@register("correlation")
+class Correlation(Operator):
+    """FlowNet's cost volume: the mean product of a patch of Input1 with each displaced patch of Input2."""
+
+    def prepare(self) -> None:
+        self.choice("corr_type_multiply", 1, (1,))
+        kernel, stride = positive(self, "kernel_size"), positive(self, "stride1")
+        self._pad, self._reach = int(self.attr("pad_size")), int(self.attr("max_displacement"))
+        if kernel % 2 == 0 or self._pad < 0 or self._reach < 0:
+            raise Error("kernel_size must be odd, and pad_size and max_displacement must not be negative")
+        self._window = Window([kernel] * 2, [stride] * 2, [1, 1], [(0, 0)] * 2)
+
+    def compute(self) -> None:
+        first = real(self, "Input1", "N", "C", "H", "W")
+        second = real(self, "Input2", *first.shape)
+        first, second = (np.pad(x, [(0, 0), (0, 0), (self._pad,) * 2, (self._pad,) * 2]) for x in (first, second))
+        height, width = (size - 2 * self._reach for size in first.shape[2:])
+        counts, step = self._window.counts([height, width]), positive(self, "stride2")
+        starts = range(self._reach % step, 2 * self._reach + 1, step)
+        fixed = first[:, :, self._reach : self._reach + height, self._reach : self._reach + width]
+        out = np.empty((len(first), len(starts), len(starts), *counts), first.dtype)
+        for row, top in enumerate(starts):
+            for column, left in enumerate(starts):
+                products = np.einsum("nchw,nchw->nhw", fixed, second[:, :, top : top + height, left : left + width])
+                out[:, row, column] = self._window.gather(products[:, None]).mean(axis=(1, 2, 3))
+        self.set_output("Output", out.reshape(len(out), len(starts) ** 2, *counts) / first.shape[1])

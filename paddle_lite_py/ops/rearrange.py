@@ -1,0 +1,102 @@
+"""Operators that move an image's values between channels, pixels and frames."""
+
+import numpy as np
+
+from .._native.operator import Operator, register
+from ..framework import Error
+from ._operands import is_channels_last, positive, shaped
+
+
+def _divide(size: int, parts: int, what: str) -> int:
+    if size % parts:
+        raise Error(f"the {what}, {size}, is not a multiple of {parts}")
+    return size // parts
+
+
+class ImageOperator(Operator):
+    """X to Out, in either data format. A subclass defines `_transform`, on NCHW."""
+
+    def prepare(self) -> None:
+        self._channels_last = is_channels_last(self)
+
+    def compute(self) -> None:
+        if self._channels_last:
+            out = self._transform(shaped(self, "X", "N", "H", "W", "C").transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
+        else:
+            out = self._transform(shaped(self, "X", "N", "C", "H", "W"))
+        self.set_output("Out", out)
+
+    def _transform(self, x: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+@register("pixel_shuffle")
+class PixelShuffle(ImageOperator):
+    def _transform(self, x: np.ndarray) -> np.ndarray:
+        factor = positive(self, "upscale_factor", 1)
+        batch, channels, height, width = x.shape
+        channels = _divide(channels, factor * factor, "channel count")
+        blocks = x.reshape(batch, channels, factor, factor, height, width)
+        out = np.empty((batch, channels, height, factor, width, factor), x.dtype)
+        # A column of each block at a time, so that the innermost copy is a whole row long.
+        for column in range(factor if x.size else 0):
+            out[..., column] = blocks[:, :, :, column].swapaxes(2, 3)
+        return out.reshape(batch, channels, height * factor, width * factor)
+
+
+@register("pixel_unshuffle")
+class PixelUnshuffle(ImageOperator):
+    def _transform(self, x: np.ndarray) -> np.ndarray:
+        factor = positive(self, "downscale_factor", 1)
+        batch, channels = x.shape[:2]
+        height, width = _divide(x.shape[2], factor, "height"), _divide(x.shape[3], factor, "width")
+        blocks = x.reshape(batch, channels, height, factor, width, factor).transpose(0, 1, 3, 5, 2, 4)
+        return blocks.reshape(batch, channels * factor * factor, height, width)
+
+
+@register("channel_shuffle", "shuffle_channel")
+class ChannelShuffle(ImageOperator):
+    def _transform(self, x: np.ndarray) -> np.ndarray:
+        groups = positive(self, "groups" if self.type == "channel_shuffle" else "group", 1)
+        grouped = x.reshape(len(x), groups, _divide(x.shape[1], groups, "channel count"), *x.shape[2:])
+        return grouped.swapaxes(1, 2).reshape(x.shape)
+
+
+@register("space_to_depth")
+class SpaceToDepth(ImageOperator):
+    """Darknet's reorg layer: it spreads channels over pixels, and then reads that memory under the opposite shape."""
+
+    def _transform(self, x: np.ndarray) -> np.ndarray:
+        block = positive(self, "blocksize", 2)
+        batch, channels, height, width = x.shape
+        spread = x.reshape(batch, block, block, _divide(channels, block * block, "channel count"), height, width)
+        sizes = _divide(height, block, "height"), _divide(width, block, "width")
+        return spread.transpose(0, 3, 4, 1, 5, 2).reshape(batch, channels * block * block, *sizes)
+
+
+@register("temporal_shift")
+class TemporalShift(ImageOperator):
+    def _transform(self, x: np.ndarray) -> np.ndarray:
+        frames = positive(self, "seg_num")
+        ratio = np.float32(self.attr("shift_ratio", 0.25))
+        if not 0 <= ratio <= 0.5:
+            raise Error(f"attribute shift_ratio is {ratio}; expected 0 to 0.5")
+        clips = x.reshape(_divide(len(x), frames, "batch size"), frames, *x.shape[1:])
+        share = np.float32(x.shape[1]) * ratio
+        delayed, moved = int(share), int(2 * share)
+        out = np.empty_like(clips)
+        out[:, 0, :delayed] = out[:, -1, delayed:moved] = 0
+        out[:, 1:, :delayed] = clips[:, :-1, :delayed]
+        out[:, :-1, delayed:moved] = clips[:, 1:, delayed:moved]
+        out[:, :, moved:] = clips[:, :, moved:]
+        return out.reshape(x.shape)
+
+
+@register("maxout")
+class Maxout(ImageOperator):
+    def prepare(self) -> None:
+        self._channels_last = self.choice("axis", 1, (1, 3, -1)) != 1
+
+    def _transform(self, x: np.ndarray) -> np.ndarray:
+        groups = positive(self, "groups")
+        return x.reshape(len(x), _divide(x.shape[1], groups, "channel count"), groups, *x.shape[2:]).max(axis=2)
