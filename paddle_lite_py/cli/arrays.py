@@ -57,6 +57,8 @@ def write_tensors(path: Path, tensors: dict[str, LoDTensor]) -> None:
                 npy.write_array(stream, np.asarray(tensor), allow_pickle=False)
             else:
                 _write_archive(stream, tensors)
+            stream.flush()
+            os.fsync(stream.fileno())
         partial.replace(target)
     except OSError as error:
         raise Error(f"{path}: {error.strerror or error}") from None

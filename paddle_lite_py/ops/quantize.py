@@ -118,12 +118,11 @@ class FakeChannelWiseDequantizeMaxAbs(Operator):
         x, scales, bits = self.input("X"), self.input_list("Scales"), self.attr("quant_bits", [8])
         if len(scales) not in (1, 2) or len(bits) < len(scales):
             raise Error(f"expected one or two Scales and as many quant_bits; got {len(scales)} and {bits}")
-        if len(scales) == 1:
-            scale = _along(scales[0], x, self.attr("quant_axis", 0))
-        else:
-            scale = _along(scales[0], x, max(self.attr("x_num_col_dims", 1), 1)) * _along(scales[1], x, None)
-        top = math.prod(map(_top_level, bits[: len(scales)]))
-        self.set_output("Out", x.astype(scale.dtype, copy=False) * scale / scale.dtype.type(top))
+        axis = self.attr("quant_axis", 0) if len(scales) == 1 else max(self.attr("x_num_col_dims", 1), 1)
+        scaled = x.astype(scales[0].dtype, copy=False) * _along(scales[0], x, axis)
+        if len(scales) == 2:
+            scaled *= _along(scales[1], x, None)
+        self.set_output("Out", scaled / scaled.dtype.type(math.prod(map(_top_level, bits[: len(scales)]))))
 
 
 @register("quantize_linear", "dequantize_linear")
