@@ -18,7 +18,7 @@ class Unique(Operator):
 
     def compute(self) -> None:
         x, axis = _items(self)
-        _, firsts, inverse, counts = np.unique(x, True, True, True, axis=axis if x.ndim > 1 else None)
+        _, firsts, inverse, counts = np.unique(x.swapaxes(0, axis), True, True, True, 0 if x.ndim > 1 else None)
         if not self.attr("is_sorted", False):
             order = firsts.argsort()
             firsts, inverse, counts = firsts[order], order.argsort()[inverse], counts[order]

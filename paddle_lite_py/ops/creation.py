@@ -26,7 +26,7 @@ def requested_shape(op: Operator) -> list[int]:
 
 def listed_values(op: Operator, dtype: np.dtype) -> np.ndarray:
     """The tensor that an operator spells out in attributes, of which there is one for each data type."""
-    values = next((values for name in _VALUE_LISTS if len(values := op.attr(name, []))), [])
+    values = max((op.attr(name, []) for name in _VALUE_LISTS), key=len)
     return np.asarray(values).astype(dtype).reshape(op.ints("shape", default=[]))
 
 
@@ -96,7 +96,7 @@ class Range(Operator):
         if step == 0:
             raise Error("the step is 0")
         if dtype.kind != "f":
-            self.set_output("Out", np.arange(int(start), int(end), int(step), dtype))
+            self.set_output("Out", np.arange(int(start), int(end), int(step), dtype=dtype))
             return
         # Paddle adds the step again and again, and the rounding errors are part of its answer.
         steps = np.full(max(math.ceil((end - start) / step), 0), step)

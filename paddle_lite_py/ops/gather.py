@@ -26,8 +26,9 @@ def along_axis(index: np.ndarray, axis: int, rank: int) -> tuple[np.ndarray, ...
     """The key that follows `index` on one axis, and each element's own position on the others."""
     if index.ndim != rank:
         raise Error(f"the index must have rank {rank}, as the tensor has")
-    axis = normalize_axis(axis, rank)
-    return tuple(index if each == axis else own for each, own in enumerate(np.indices(index.shape, sparse=True)))
+    key = list(np.ix_(*map(np.arange, index.shape)))
+    key[normalize_axis(axis, rank)] = index
+    return tuple(key)
 
 
 def coordinates(index: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -1,11 +1,17 @@
-"""Random tensors. A `seed` other than 0 gives the same values on every run, though not Paddle's values."""
+"""Random tensors.
+
+A `seed` other than 0 gives the same values on every run. For uniform and Gaussian tensors they are also Paddle's.
+"""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from . import _twister
 from .creation import requested_shape
 from .vector_norms import log_softmax
 
@@ -27,24 +33,37 @@ class UniformRandom(_Random):
 
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
         dtype, low, high = self.dtype_attr(default=np.float32), self.attr("min", -1.0), self.attr("max", 1.0)
-        values = generator.uniform(low, high, requested_shape(self)).astype(dtype)
-        # Rounding to the data type may have reached the end that is excluded.
-        values[values == dtype.type(high)] = low
+        shape, seed, working = requested_shape(self), self.attr("seed", 0), np.promote_types(dtype, np.float32)
+        size = math.prod(shape)
+        unit = _twister.uniform(seed, size, working) if seed else generator.random(size, working)
+        values = (unit * (high - low) + low).astype(dtype, copy=False).reshape(shape)
         values.flat[np.arange(self.attr("diag_num", 0)) * (self.attr("diag_step", 0) + 1)] = self.attr("diag_val", 1.0)
         return values
 
 
-@register("gaussian_random", "gaussian_random_batch_size_like", "truncated_gaussian_random")
+@register("gaussian_random", "gaussian_random_batch_size_like")
 class GaussianRandom(_Random):
-    """The truncated form stays within two standard deviations."""
-
     shape_only = ("Input",)
 
+    def _standard(self, generator: np.random.Generator, size: int, dtype: np.dtype) -> np.ndarray:
+        seed = self.attr("seed", 0)
+        return _twister.normal(seed, size, dtype) if seed else generator.standard_normal(size, dtype)
+
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
-        values = generator.standard_normal(requested_shape(self))
-        while self.type == "truncated_gaussian_random" and (outside := np.abs(values) > 2).any():
+        shape, dtype = requested_shape(self), self.dtype_attr(default=np.float32)
+        values = self._standard(generator, math.prod(shape), np.promote_types(dtype, np.float32))
+        return (values * self.attr("std", 1.0) + self.attr("mean", 0.0)).astype(dtype, copy=False).reshape(shape)
+
+
+@register("truncated_gaussian_random")
+class TruncatedGaussianRandom(GaussianRandom):
+    """Within two standard deviations of the mean."""
+
+    def _standard(self, generator: np.random.Generator, size: int, dtype: np.dtype) -> np.ndarray:
+        values = generator.standard_normal(size, dtype)
+        while (outside := np.abs(values) > 2).any():
             values[outside] = generator.standard_normal(np.count_nonzero(outside))
-        return np.asarray(values * self.attr("std", 1.0) + self.attr("mean", 0.0), self.dtype_attr(default=np.float32))
+        return values
 
 
 @register("randint")

@@ -97,12 +97,20 @@ class Mode(_Selection):
 
 @register("arg_max", "arg_min")
 class ArgExtreme(Operator):
+    """The first position of the extreme. Unlike the sorting operators, these pass over NaN."""
+
     def compute(self) -> None:
-        x = self.input("X")
-        axis = None if self.attr("flatten", False) or x.ndim == 0 else normalize_axis(self.attr("axis", -1), x.ndim)
-        find = x.argmax if self.type == "arg_max" else x.argmin
-        positions = find(axis, keepdims=self.attr("keepdims", False))
-        self.set_output("Out", np.asarray(positions, self.dtype_attr(default=np.int64)))
+        x, flatten = self.input("X"), self.attr("flatten", False)
+        values, axis = (x.ravel(), 0) if flatten else (np.atleast_1d(x), normalize_axis(self.attr("axis", -1), x.ndim))
+        find, worst = (np.argmax, -np.inf) if self.type == "arg_max" else (np.argmin, np.inf)
+        positions = find(values, axis, keepdims=True)
+        if np.isnan(np.take_along_axis(values, positions, axis)).any():
+            positions = find(np.where(np.isnan(values), worst, values), axis, keepdims=True)
+        if not self.attr("keepdims", False):
+            positions = positions.squeeze(axis)
+        elif flatten or x.ndim == 0:
+            positions = positions.reshape((1,) * x.ndim)
+        self.set_output("Out", positions.astype(self.dtype_attr(default=np.int64), copy=False))
 
 
 @register("searchsorted")

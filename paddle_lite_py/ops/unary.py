@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._native.operator import Operator, register
+from ._operands import round_half_away
 
 
 def _softplus(x: np.ndarray, beta: float, threshold: float) -> np.ndarray:
@@ -25,7 +26,7 @@ def _erfinv(x: np.ndarray) -> np.ndarray:
 
     # The lower tail keeps its precision as |x| nears 1.
     tail = (1 - np.abs(x.astype(np.float64))) / 2
-    magnitude = np.where(tail == 0, np.inf, np.nan)
+    magnitude = np.where(tail <= 0, np.inf, np.nan)
     magnitude[tail > 0] = np.vectorize(NormalDist().inv_cdf, [np.float64])(tail[tail > 0]) / -math.sqrt(2)
     return np.copysign(magnitude, x)
 
@@ -87,7 +88,7 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     "stanh": (lambda x, a, b: b * np.tanh(a * x), {"scale_a": 0.67, "scale_b": 1.7159}),
     "tan": (np.tan, {}),
     "tanh_shrink": (lambda x: x - np.tanh(x), {}),
-    "thresholded_relu": (lambda x, limit, value: np.where(x > limit, x, value), {"threshold": 1.0, "value": 0.0}),
+    "thresholded_relu": (lambda x, limit, value: np.where(x <= limit, value, x), {"threshold": 1.0, "value": 0.0}),
 }
 
 _ANY_DTYPE: dict[str, Callable[[np.ndarray], Any]] = {
@@ -95,8 +96,7 @@ _ANY_DTYPE: dict[str, Callable[[np.ndarray], Any]] = {
     "floor": lambda x: np.floor(x) if x.dtype.kind == "f" else x,
     "trunc": lambda x: np.trunc(x) if x.dtype.kind == "f" else x,
     "negative": np.negative,
-    # Paddle's sign of NaN is 0.
-    "sign": lambda x: np.subtract(x > 0, x < 0, dtype=x.dtype),
+    "sign": np.sign,
     "isfinite_v2": np.isfinite,
     "isinf_v2": np.isinf,
     "isnan_v2": np.isnan,
@@ -122,10 +122,12 @@ class RealFunction(Operator):
         self._parameters = [float(self.attr(name, default)) for name, default in defaults.items()]
 
     def compute(self) -> None:
-        x = self.input("X")
+        # Paddle's later operators have slots in lower case.
+        source, target = ("x", "out") if self.has_input("x") else ("X", "Out")
+        x = self.input(source)
         dtype = x.dtype if x.dtype.kind in "fc" else np.dtype(np.float32)
         result = self._function(x.astype(np.promote_types(dtype, np.float32), copy=False), *self._parameters)
-        self.set_output("Out", np.asarray(result, dtype))
+        self.set_output(target, np.asarray(result, dtype))
 
 
 @register(*_ANY_DTYPE)
@@ -144,22 +146,16 @@ class Round(Operator):
 
     def compute(self) -> None:
         x, decimals = self.input("X"), self.attr("decimals", 0)
+        nearest: Callable[[np.ndarray], np.ndarray] = np.rint if self.attr("half_to_even", False) else round_half_away
         if x.dtype.kind != "f":
             result = x
         elif decimals > 0:
-            result = self._nearest(x * 10.0**decimals) / 10.0**decimals
+            result = nearest(x * 10.0**decimals) / 10.0**decimals
         elif decimals < 0:
-            result = self._nearest(x / 10.0**-decimals) * 10.0**-decimals
+            result = nearest(x / 10.0**-decimals) * 10.0**-decimals
         else:
-            result = self._nearest(x)
-        self.set_output("Out", np.asarray(result, x.dtype))
-
-    def _nearest(self, x: np.ndarray) -> np.ndarray:
-        if self.attr("half_to_even", False):
-            return np.rint(x)
-        # Adding one half and truncating would round the float just below 0.5 up.
-        whole = np.trunc(x)
-        return whole + np.copysign(np.abs(x - whole) >= 0.5, x)
+            result = nearest(x)
+        self.set_output("Out", np.where(np.isinf(x), x, result))
 
 
 @register("cast")

@@ -4,10 +4,8 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 
-Axes = int | tuple[int, ...] | None
 
-
-def _p_norm(x: np.ndarray, order: float, axis: Axes, keepdims: bool = False) -> np.ndarray:
+def _p_norm(x: np.ndarray, order: float, axis: int | tuple[int, ...] | None, keepdims: bool = False) -> np.ndarray:
     magnitude = np.abs(x)
     if order == 0:
         result = (magnitude != 0).sum(axis, keepdims=keepdims)
@@ -21,7 +19,7 @@ def _p_norm(x: np.ndarray, order: float, axis: Axes, keepdims: bool = False) -> 
     return np.asarray(result, magnitude.dtype)
 
 
-def _reduced_axes(op: Operator, name: str, rank: int) -> Axes:
+def _reduced_axes(op: Operator, name: str, rank: int) -> tuple[int, ...] | None:
     axes = op.ints(name, default=[0])
     if op.attr("reduce_all", False) or not axes or rank == 0:
         return None
@@ -101,6 +99,22 @@ class Mean(Operator):
     def compute(self) -> None:
         x = self.input("X")
         self.set_output("Out", np.asarray(x.mean() if x.size else np.nan, x.dtype))
+
+
+@register("nanmedian")
+class Nanmedian(Operator):
+    """The median of the values that are not NaN. MedianIndex, which only gradients need, is not given."""
+
+    def compute(self) -> None:
+        x = self.input("X")
+        axes = _reduced_axes(self, "axis", x.ndim) or tuple(range(x.ndim))
+        kept = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+        ordered = np.sort(np.moveaxis(x, axes, range(-len(axes), 0)).reshape(*kept, -1))
+        counts = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
+        low, high = (np.take_along_axis(ordered, middle, -1)[..., 0] for middle in ((counts - 1) // 2, counts // 2))
+        median = low if self.choice("mode", "avg", ("avg", "min")) == "min" else (low + high) / 2
+        median = np.asarray(median, x.dtype)
+        self.set_output("Out", np.expand_dims(median, axes) if self.attr("keepdim", True) else median)
 
 
 @register("logsumexp")
