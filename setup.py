@@ -47,6 +47,10 @@ class BuildWithKernels(build_ext):
         )[0]
 
 
+def is_seen_by(module: str, header: Path) -> bool:
+    return module == KERNEL_HOST or header.parent != KERNELS or header.name == "api.h"
+
+
 def extensions() -> list[Extension]:
     # PADDLE_LITE_PY_BUILD=conv,pool rebuilds just those modules while developing.
     only = os.environ.get("PADDLE_LITE_PY_BUILD")
@@ -56,7 +60,7 @@ def extensions() -> list[Extension]:
             [str(source)],
             language="c++",
             include_dirs=["pyx"],
-            depends=[str(header) for header in Path("pyx").rglob("*.h")],
+            depends=[str(header) for header in Path("pyx").rglob("*.h") if is_seen_by(source.stem, header)],
             extra_compile_args=BASE_FLAGS,
             extra_link_args=["-s", "-pthread"] if sys.platform == "linux" else [],
         )
@@ -66,6 +70,7 @@ def extensions() -> list[Extension]:
     return cythonize(
         modules,
         build_dir="build/cython",
+        nthreads=(os.cpu_count() or 1) if sys.platform == "linux" else 0,
         include_path=[declarations_as_package()],
         compiler_directives={"language_level": 3, "auto_pickle": False},
     )
@@ -88,7 +93,7 @@ setup(
     packages=[*find_packages(include=["paddle_lite_py*"]), "paddle_lite_py._demo"],
     package_dir={"paddle_lite_py._demo": "models/ocr"},
     package_data={
-        "paddle_lite_py": ["py.typed", "_native/*.pyi"],
+        "paddle_lite_py": ["py.typed", "_native/*.pyi", "formats/paddle26/*.jsonl"],
         "paddle_lite_py._demo": ["model", "params", "line.npy"],
     },
     ext_modules=extensions(),

@@ -6,6 +6,7 @@ import click
 
 from .. import __version__
 from ..framework import Error
+from .convert import convert
 from .demo import demo
 from .inspect import inspect
 from .run import run
@@ -20,7 +21,9 @@ class _Commands(click.Group):
             raise click.ClickException(printable(str(error))) from None
 
 
-@click.group(cls=_Commands, commands=[demo, inspect, run], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands, commands=[convert, demo, inspect, run], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__, prog_name="paddle-lite-py")
 def main() -> None:
     """Run and inspect PaddlePaddle inference models."""

@@ -10,6 +10,9 @@ from google.protobuf import descriptor_pb2, message_factory
 
 _PACKAGE = "paddle_lite_py"
 
+# The release whose vocabulary descs are in, as a program's `version`.
+PADDLE_2_6_2 = 2_006_002
+
 # Each field is "name type number"; a type ending in * repeats.
 _MESSAGES = {
     "Complex": "real double 1, imag double 2",

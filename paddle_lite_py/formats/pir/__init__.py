@@ -1,15 +1,14 @@
 """Read the JSON program of Paddle 3 (PIR) into Paddle 2's vocabulary."""
 
 from ...framework import Error, OpDesc, ProgramDesc, VarDesc
-from . import composites, constants, control_flow, differences, table
+from ..schema import PADDLE_2_6_2
+from . import composites, constants, control_flow, differences, slicing, table
 from .builder import Builder, Translation
 from .graph import Node, Region
 from .syntax import parse
 
 __all__ = ["read_program"]
 
-# The release whose vocabulary the result is in, numbered as in a .pdmodel.
-_PADDLE_2_6_2 = 2_006_002
 _NAMED = ("parameter", "data", "feed", "fetch")
 
 
@@ -20,7 +19,7 @@ def read_program(data: bytes) -> ProgramDesc:
     builder.add_variable(VarDesc("fetch", persistable=True, kind="fetch_list"))
     builder.translate(region)
     program = builder.finish()
-    program.version = _PADDLE_2_6_2
+    program.version = PADDLE_2_6_2
     # Paddle's predictor wants the ends of the program at the ends of the block.
     program.blocks[0].ops.sort(key=lambda op: {"feed": -1, "fetch": 1}.get(op.type, 0))
     return program
@@ -82,6 +81,7 @@ _TRANSLATIONS: dict[str, Translation] = {
     **table.TRANSLATIONS,
     **constants.TRANSLATIONS,
     **differences.TRANSLATIONS,
+    **slicing.TRANSLATIONS,
     **composites.TRANSLATIONS,
     **control_flow.TRANSLATIONS,
     **dict.fromkeys(("parameter", "data", "feed"), _source),

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...framework import BlockDesc, Error, OpDesc, ProgramDesc, VarDesc
 from ...framework.dtypes import code_of
+from ..literals import converted, fill_attrs
 from .graph import Node, Region, Value
 from .syntax import MALFORMED, describe
 
@@ -144,26 +145,6 @@ class Builder:
                 unneeded.difference_update(op.input_names, op.output_names)
         self.block.ops = kept[::-1]
         self.block.vars = [var for var in self.block.vars if var.name not in dropped]
-
-
-def converted(numbers: Any, dtype: Any) -> list[Any]:
-    """`numbers` as a tensor of `dtype` would hold them. The file has doubles, even for the largest integers."""
-    array = np.asarray(numbers)
-    if array.dtype.kind not in "biufc":
-        raise Error(f"expected numbers, not {numbers!r}")
-    if array.dtype.kind == "f" and dtype.kind == "i":
-        limits = np.iinfo(dtype)
-        return [int(min(max(number, limits.min), limits.max)) for number in np.nan_to_num(array).ravel().tolist()]
-    with np.errstate(all="ignore"):
-        return array.astype(dtype).ravel().tolist()
-
-
-def fill_attrs(number: Any) -> dict[str, Any]:
-    """fill_constant's `value` is a float32 on disk, so `str_value` carries a number that this would change."""
-    if isinstance(number, complex):
-        raise Error("complex constants are not supported")
-    exact = number != number or converted([number], np.dtype("float32")) == [number]
-    return {"value": float(number), "str_value": "" if exact else repr(number)}
 
 
 def _filled(slots: Slots) -> Iterator[tuple[str, Sequence[Value]]]:

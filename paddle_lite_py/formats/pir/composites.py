@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from ...framework import Error
 from .builder import Builder, Translation, dtype_code
 from .graph import Node, Value
@@ -93,22 +91,38 @@ def _extreme_with_index(builder: Builder, node: Node) -> None:
 
 
 def _lp_pool(builder: Builder, node: Node) -> None:
-    attrs = dict(node.attrs)
+    x, attrs = node[0], dict(node.attrs)
     order = attrs.pop("norm_type")
     pool = Rule("pool2d", "X", Ints("ksize"), rename="kernel_size=ksize")
     if math.isinf(order):
         pool.apply(builder, replace(node, attrs=attrs), pooling_type="max")
         return
-    powers = Node("pool2d", [builder.unary("pow", node[0], factor=order), node.optional(1)], [node.out.like()], attrs)
-    window = pool.apply(builder, powers, pooling_type="avg", exclusive=False)["ksize"]
-    builder.unary("pow", builder.scale(powers.out, math.prod(window)), node.out, factor=1 / order)
+    powers = builder.unary("pow", x, factor=order)
+    if attrs["ceil_mode"]:
+        # An average over a window that overhangs has a smaller divisor, so give every window its full size.
+        (top, left), (down, across) = attrs["paddings"], attrs["strides"]
+        margins = [top, top + down - 1, left, left + across - 1]
+        paddings = [0, 0, *margins, 0, 0] if attrs["data_format"] == "NHWC" else [0, 0, 0, 0, *margins]
+        powers = builder.unary("pad", powers, x.like((-1,) * 4), paddings=paddings, pad_value=0.0)
+        attrs |= {"ceil_mode": False, "paddings": [0, 0]}
+    means = Node("pool2d", [powers, node.optional(1)], [node.out.like()], attrs)
+    window = pool.apply(builder, means, pooling_type="avg", exclusive=False)["ksize"]
+    builder.unary("pow", builder.scale(means.out, math.prod(window)), node.out, factor=1 / order)
 
 
 def _trunc_divide(builder: Builder, node: Node) -> None:
-    if np.dtype(node.out.dtype).kind == "f":
-        builder.unary("trunc", builder.binary("elementwise_div", node[0], node[1], node.out.like()), node.out)
-    else:
-        builder.binary("elementwise_floordiv", node[0], node[1], node.out)
+    x, y, out = node[0], node[1], node.out
+    if out.is_float:
+        builder.unary("trunc", builder.binary("elementwise_div", x, y, out.like()), out)
+        return
+    size = builder.binary("elementwise_floordiv", builder.unary("abs", x), builder.unary("abs", y), out.like())
+    sign = builder.binary("elementwise_mul", builder.unary("sign", x), builder.unary("sign", y), out.like())
+    builder.binary("elementwise_mul", size, sign, out)
+
+
+def _slogdet(builder: Builder, node: Node) -> None:
+    both = builder.op("slogdeterminant", {"Input": node[0]}, node.out.like((2, *node.out.dims)))
+    builder.emit("unstack", {"X": both}, {"Y": node.results}, {"axis": 0, "num": 2})
 
 
 def _swap_heads(builder: Builder, x: Value, out: Value | None = None) -> Value:
@@ -162,6 +176,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "lp_pool2d": _lp_pool,
     "memory_efficient_attention": _efficient_attention,
     "nansum": _nansum,
+    "slogdet_v2": _slogdet,
     "swiglu": _swiglu,
     "trunc_divide": _trunc_divide,
 }

@@ -1,35 +1,20 @@
 """Operations that make constants or lists of integers, whose values later operations may take as attributes."""
 
-import numpy as np
-
-from .builder import MAX_CONSTANT_SIZE, Builder, Translation, converted, dtype_code, fill_attrs
+from ..literals import VALUES_ATTRS, converted, fill_attrs, listed_values
+from .builder import MAX_CONSTANT_SIZE, Builder, Translation, dtype_code
 from .graph import Node
 from .rules import Inputs, Ints, Number, Rule
 
 SHAPE = Ints("shape", "ShapeTensor", "ShapeTensorList")
 
-_VALUES_ATTRS = {
-    np.dtype(dtype): f"{prefix}_values"
-    for dtype, prefix in {
-        "bool": "bool",
-        "int32": "int32",
-        "int64": "int64",
-        "float32": "fp32",
-        "float64": "fp64",
-    }.items()
-}
-
 
 def _listed_values(builder: Builder, node: Node) -> None:
-    out = node.out
-    if out.dtype not in _VALUES_ATTRS:
-        out = out.like(dtype="float32")
-    values = converted(node.attrs["values" if node.type == "assign_value" else "value"], out.dtype)
+    out = node.out if node.out.dtype in VALUES_ATTRS else node.out.like(dtype="float32")
+    values = node.attrs["values" if node.type == "assign_value" else "value"]
     out.shape = node.out.shape = tuple(node.attrs.get("shape", out.dims))
     if len(values) <= MAX_CONSTANT_SIZE:
-        out.known = values
-    listed = {_VALUES_ATTRS[np.dtype(out.dtype)]: [int(value) for value in values] if out.dtype == bool else values}
-    builder.op("assign_value", {}, out, shape=list(out.dims), dtype=dtype_code(out), **listed)
+        out.known = converted(values, out.dtype)
+    builder.op("assign_value", {}, out, shape=list(out.dims), dtype=dtype_code(out), **listed_values(values, out.dtype))
     if out is not node.out:
         builder.cast(out, node.out)
 

@@ -27,8 +27,8 @@ def _branch(builder: Builder, node: Node, region: Region, condition: Value) -> l
         (value or result).like() if result.used else None
         for result, value in zip(node.results, region.yields, strict=True)
     ]
-    for out in filter(None, outs):
-        builder.declare(out, "conditional_block")
+    for needed in filter(None, outs):
+        builder.declare(needed, "conditional_block")
     with builder.sub_block() as block:
         builder.translate(region)
         for value, out in zip(region.yields, outs, strict=True):

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from .builder import Builder, Translation, converted, dtype_code
+from ...framework import Error
+from .builder import Builder, Translation
 from .graph import Node
 from .rules import Inputs, Ints, Rule
 
@@ -24,28 +25,9 @@ def _divide(builder: Builder, node: Node) -> None:
     builder.binary("elementwise_div", x, y, node.out)
 
 
-def _floor_divide(builder: Builder, node: Node) -> None:
-    """2.6 rounds the quotient toward zero, so take the remainder away first: then there is nothing to round."""
-    x, y, out = node[0], node[1], node.out
-    whole = builder.binary("elementwise_sub", x, builder.binary("elementwise_mod", x, y, out.like()), out.like())
-    if np.dtype(out.dtype).kind == "f":
-        builder.unary("round", builder.binary("elementwise_div", whole, y, out.like()), out)
-    else:
-        builder.binary("elementwise_floordiv", whole, y, out)
-
-
-def _round(builder: Builder, node: Node) -> None:
-    x, out, factor = node[0], node.out, 10.0 ** node.attrs.get("decimals", 0)
-    if np.dtype(x.dtype).kind != "f" and factor >= 1:
-        builder.unary("assign", x, out)
-    elif factor == 1:
-        builder.unary("round", x, out, half_to_even=True)
-    else:
-        # The power of ten is kept whole, since its reciprocal is not exact.
-        power = builder.fill(max(factor, round(1 / factor)), x.like(()))
-        there, back = ("elementwise_mul", "elementwise_div")[:: 1 if factor > 1 else -1]
-        rounded = builder.unary("round", builder.binary(there, x, power, x.like()), half_to_even=True)
-        builder.binary(back, rounded, power, out)
+def _rounding(rule: Rule) -> Translation:
+    """Paddle 3 also takes integers, and leaves them as they are."""
+    return lambda b, node: rule(b, node) if node[0].is_float else b.unary("assign", node[0], node.out)
 
 
 def _shape64(builder: Builder, node: Node) -> None:
@@ -94,15 +76,6 @@ def _resize(op_type: str) -> Translation:
     return translate
 
 
-_SLICES = [Ints(name, list_slot=f"{name.title()}TensorList") for name in ("starts", "ends", "steps")]
-_SET_VALUE, _SET_TENSOR = Rule("set_value", "Input", *_SLICES), Rule("set_value", "Input ValueTensor", *_SLICES)
-
-
-def _set_value(builder: Builder, node: Node) -> None:
-    values = converted(node.attrs["values"], node.out.dtype)
-    _SET_VALUE.apply(builder, node, dtype=dtype_code(node.out), values=values)
-
-
 def _unique(builder: Builder, node: Node) -> None:
     # Paddle declares the wrong dtype for two of the results.
     node.out.dtype, node.results[2].dtype = node[0].dtype, node.results[1].dtype or node.results[3].dtype
@@ -118,19 +91,32 @@ def _thresholded_relu(builder: Builder, node: Node) -> None:
     builder.op("where", {"Condition": above, "X": x, "Y": builder.unary("fill_any_like", x, value=value)}, node.out)
 
 
-def _frobenius_norm(builder: Builder, node: Node) -> None:
-    squares = Node("sum", [builder.unary("square", node[0]), node.optional(1)], [node.out.like()], node.attrs)
-    _reduction("reduce_sum")(builder, replace(squares, attrs={"keepdim": node.attrs["keep_dim"], **_axis_of(node)}))
-    builder.unary("sqrt", squares.out, node.out)
+def _nanmedian(builder: Builder, node: Node) -> None:
+    """2.6 has only the mean of the middle two, and its positions are for gradients alone."""
+    if node.attrs.get("mode", "avg") == "avg" and not node.results[1].used:
+        Rule("nanmedian", "X", rename="mode=")(builder, node)
+    else:
+        Rule("median", "X", out="Out MedianIndex?", ignore_nan=True)(builder, node)
 
 
-def _axis_of(node: Node) -> dict[str, object]:
-    return {name: node.attrs[name] for name in ("axis", "reduce_all") if name in node.attrs}
+def _deformable_conv(builder: Builder, node: Node) -> None:
+    op_type = "deformable_conv" if node.optional(3) else "deformable_conv_v1"
+    Rule(op_type, "Input Offset Filter Mask", out="Output")(builder, node)
 
 
-def _histogram(builder: Builder, node: Node) -> None:
-    attrs = {name: value for name, value in node.attrs.items() if name != "density" or value}
-    builder.emit("histogram", {"X": node[0], "Weight": node.optional(1)}, {"Out": node.out}, attrs)
+def _truncated_gaussian(builder: Builder, node: Node) -> None:
+    if (node.attrs.get("a", -2), node.attrs.get("b", 2)) != (-2, 2):
+        raise Error("bounds other than -2 and 2 are not supported")
+    Rule(node.type, rename="a= b=")(builder, node)
+
+
+def _linear_quantization(builder: Builder, node: Node) -> None:
+    """Paddle 3 takes the largest level from `qmax`, and 2.6 from the bit length."""
+    top = node.attrs.get("qmax", 2 ** (node.attrs["bit_length"] - 1) - 1)
+    if top & (top + 1):
+        raise Error(f"a qmax of {top} is not that of an integer type; float8 is not supported")
+    rule = Rule(node.type, "X Scale ZeroPoint _ _", out="Y", rename="qmin= qmax=")
+    rule.apply(builder, node, bit_length=top.bit_length() + 1)
 
 
 TRANSLATIONS: dict[str, Translation] = {
@@ -141,19 +127,19 @@ TRANSLATIONS: dict[str, Translation] = {
         f"{method}_interp": _resize(f"{method}_interp_v2")
         for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear")
     },
+    **{name: _rounding(Rule(name, "X")) for name in ("ceil", "floor", "trunc")},
+    **dict.fromkeys(("round", "rint"), _rounding(Rule("round", "X", newer={"decimals": 0}, half_to_even=True))),
     "arange": _arange,
+    "deformable_conv": _deformable_conv,
+    "dequantize_linear": _linear_quantization,
     "divide": _divide,
-    "floor_divide": _floor_divide,
-    "frobenius_norm": _frobenius_norm,
     "gammaln": _float_valued("lgamma"),
-    "histogram": _histogram,
+    "interp_antialias": _resize("interp_antialias"),
     "logsumexp": _logsumexp,
-    "range_v2": Rule("range_v2", "Start End Step"),
-    "rint": _round,
-    "round": _round,
-    "set_value": _set_value,
-    "set_value_with_tensor": lambda b, node: _SET_TENSOR.apply(b, node, dtype=dtype_code(node.out)),
+    "nanmedian": _nanmedian,
+    "quantize_linear": _linear_quantization,
     "shape64": _shape64,
     "thresholded_relu": _thresholded_relu,
+    "truncated_gaussian_random": _truncated_gaussian,
     "unique": _unique,
 }

@@ -39,6 +39,10 @@ class Value:
         return self.shape
 
     @property
+    def is_float(self) -> bool:
+        return self.dtype is None or self.dtype.kind in "fc"
+
+    @property
     def tensors(self) -> list[Value]:
         return [self] if self.items is None else self.items
 

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ...framework import Error
-from .builder import Builder
+from .builder import MAX_CONSTANT_SIZE, Builder
 from .graph import Node, Value
 
 Inputs = dict[str, Value | list[Value] | None]
@@ -41,14 +39,12 @@ class Ints:
     dtype: str = ""
 
     def bind(self, builder: Builder, value: Value, inputs: Inputs, attrs: dict[str, Any]) -> None:
-        parts = value.items or _stacked_from(value)
-        constants = [each.constant for each in parts or value.tensors]
-        if None not in constants:
-            attrs[self.attr] = [int(number) for numbers in constants for number in numbers or ()]
+        if (numbers := constant_ints(value)) is not None:
+            attrs[self.attr] = numbers
             return
         slot, list_slot = (self.slot, self.list_slot) if self.slot or self.list_slot else self._attr_slots()
-        if list_slot and (parts or not slot):
-            inputs[list_slot] = [self._typed(builder, part) for part in parts or _unstacked(builder, value)]
+        if list_slot and (value.items or _stacked_from(value) or not slot):
+            inputs[list_slot] = [self._typed(builder, part) for part in scalars_of(builder, value)]
         else:
             inputs[slot] = self._typed(builder, _concatenated(builder, value.items) if value.items else value)
 
@@ -59,6 +55,16 @@ class Ints:
         return builder.as_dtype(value, self.dtype) if self.dtype else value
 
 
+def constant_ints(value: Value) -> list[int] | None:
+    constants = [each.constant for each in _stacked_from(value) or value.tensors]
+    return None if None in constants else [int(number) for numbers in constants for number in numbers or ()]
+
+
+def scalars_of(builder: Builder, value: Value) -> list[Value]:
+    """A list of integers, as a value for each."""
+    return value.items or _stacked_from(value) or _unstacked(builder, value)
+
+
 def _stacked_from(value: Value) -> list[Value] | None:
     unchanged = value.stacked and not any(each.mutable for each in (value, *value.stacked))
     return value.stacked if unchanged else None
@@ -67,7 +73,7 @@ def _stacked_from(value: Value) -> list[Value] | None:
 def _unstacked(builder: Builder, value: Value) -> list[Value]:
     if value.dims in ((), (1,)):
         return [value]
-    if not 0 < value.dims[0] <= np.iinfo(np.int8).max:
+    if not 0 < value.dims[0] <= MAX_CONSTANT_SIZE:
         raise Error(f"a list of integers has shape {list(value.dims)}")
     parts = [value.like(()) for _ in range(value.dims[0])]
     builder.emit("unstack", {"X": value}, {"Y": parts}, {"axis": 0, "num": len(parts)})

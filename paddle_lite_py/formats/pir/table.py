@@ -16,13 +16,13 @@ def _real(attr: str, slot: str = "") -> Number:
 
 
 _ONE_INPUT = """
-    abs angle as_complex as_real assign assign_array:assign bernoulli bitwise_not ceil celu channel_shuffle cholesky
+    abs angle as_complex as_real assign assign_array:assign bernoulli bitwise_not celu channel_shuffle cholesky
     clip_by_norm conj diag:diag_v2 eigvals elu fft_c2c fft_c2r fft_r2c fill_diagonal flatten:flatten_contiguous_range
-    flip floor frame gelu gumbel_softmax hardshrink:hard_shrink hardsigmoid:hard_sigmoid hardtanh:brelu imag is_empty
+    flip frame gelu gumbel_softmax hardshrink:hard_shrink hardsigmoid:hard_sigmoid hardtanh:brelu imag is_empty
     isfinite:isfinite_v2 isinf:isinf_v2 isnan:isnan_v2 l1_norm log_softmax logcumsumexp logical_not logit logsigmoid
     matrix_power maxout mean_all:mean overlap_add p_norm pixel_shuffle pixel_unshuffle poisson real relu renorm selu
     shard_index shuffle_channel sign silu soft_relu softmax softplus softsign square squared_l2_norm stanh tanh_shrink
-    temporal_shift trunc add_n:sum multi_dot sequence_softmax add_position_encoding
+    temporal_shift add_n:sum multi_dot sequence_softmax add_position_encoding
 """
 _TWO_INPUTS = """
     bitwise_and bitwise_or bitwise_xor bmm cholesky_solve complex copysign dist dot equal_all expand_as:expand_as_v2
@@ -33,6 +33,7 @@ _TWO_INPUTS = """
 _BROADCASTING = """
     add:elementwise_add subtract:elementwise_sub multiply:elementwise_mul maximum:elementwise_max elementwise_pow
     minimum:elementwise_min remainder:elementwise_mod equal not_equal less_than less_equal greater_than greater_equal
+    floor_divide:elementwise_floordiv
 """
 # They move data between devices or streams, or mark it for a debugger.
 _COPIES = """
@@ -40,7 +41,6 @@ _COPIES = """
 """
 
 _AXIS = Number("axis", "AxisTensor")
-_STARTS, _ENDS = Ints("starts", "StartsTensor", "StartsTensorList"), Ints("ends", "EndsTensor", "EndsTensorList")
 _RESHAPE = Rule("reshape2", "X", Ints("shape", "Shape", "ShapeTensor"), rename="dims=shape")
 _TRANSPOSE = Rule("transpose2", "X", rename="perm=axis")
 _EMBEDDING = Rule("lookup_table_v2", "Ids W", rename="sparse=")
@@ -68,13 +68,15 @@ _MATHS: dict[str, Translation] = {
     "cumprod": Rule("cumprod", "X", newer={"exclusive": False, "reverse": False}),
     "eigvalsh": Rule("eigvalsh", "X", out="Eigenvalues Eigenvectors", rename="uplo=UPLO"),
     "einsum": Rule("einsum", "Operands"),
+    "frobenius_norm": Rule("frobenius_norm", "X", Ints("dim"), rename="axis=dim"),
+    "histogram": Rule("histogram", "X Weight", newer={"density": False}),
     "increment": Rule("increment", "X", rename="value=step"),
     "inverse": Rule("inverse", "Input", out="Output"),
     "legacy_matmul": Rule("matmul", "X Y", rename="transpose_x=transpose_X transpose_y=transpose_Y"),
     "lerp": Rule("lerp", "X Y Weight"),
     "matmul": Rule("matmul_v2", "X Y", rename="transpose_x=trans_x transpose_y=trans_y"),
+    "median": Rule("median", "X", out="Out MedianIndex?"),
     "mv": Rule("mv", "X Vec"),
-    "nanmedian": Rule("nanmedian", "X", out="Out MedianIndex?", newer={"mode": "avg"}),
     "nextafter": Rule("nextafter", "x y", out="out"),
     "norm": Rule("norm", "X", out="Out Norm"),
     "pow": Rule("pow", "X", _real("factor", "FactorTensor"), rename="y=factor"),
@@ -99,8 +101,8 @@ _CREATION: dict[str, Translation] = {
     "multinomial": Rule("multinomial", "X", Number("num_samples")),
     "one_hot": Rule("one_hot_v2", "X", Number("depth", "depth_tensor", "int32"), dtype=5),
     "randperm": Rule("randperm"),
+    "range_v2": Rule("range_v2", "Start End Step"),
     "sequence_mask": Rule("sequence_mask", "X", Number("maxlen", "MaxLenTensor", "int32"), out="Y"),
-    "truncated_gaussian_random": Rule("truncated_gaussian_random", newer={"a": -2, "b": 2}),
     "uniform": Rule("uniform_random", SHAPE, _real("min"), _real("max")),
     "uniform_random_batch_size_like": Rule("uniform_random_batch_size_like", "Input"),
 }
@@ -140,13 +142,9 @@ _MOVEMENT: dict[str, Translation] = {
     "roll": Rule("roll", "X", Ints("shifts", "ShiftsTensor")),
     "scatter": Rule("scatter", "X Ids Updates"),
     "scatter_nd_add": Rule("scatter_nd_add", "X Index Updates"),
-    "slice": Rule("slice", "Input", _STARTS, _ENDS),
     "split": Rule("split", "X", Ints("sections", list_slot="SectionsTensorList"), _AXIS, num=0),
     "split_with_num": Rule("split", "X", _AXIS),
     "squeeze": Rule("squeeze2", "X", Ints("axes")),
-    "strided_slice": Rule(
-        "strided_slice", "Input", _STARTS, _ENDS, Ints("strides", "StridesTensor", "StridesTensorList")
-    ),
     "take_along_axis": Rule("take_along_axis", "Input Index", out="Result", rename="axis=Axis"),
     "tile": Rule("tile", "X", Ints("repeat_times", "RepeatTimes", "repeat_times_tensor")),
     "tril": Rule("tril_triu", "X", lower=True),
@@ -205,7 +203,6 @@ _VISION: dict[str, Translation] = {
         rename="post_nms_topn=post_nms_topN",
     ),
     "correlation": Rule("correlation", "Input1 Input2", out="Output"),
-    "deformable_conv": Rule("deformable_conv", "Input Offset Filter Mask", out="Output"),
     "distribute_fpn_proposals": Rule(
         "distribute_fpn_proposals", "FpnRois RoisNum", out="MultiFpnRois MultiLevelRoIsNum RestoreIndex"
     ),
@@ -247,10 +244,6 @@ _SEQUENCES: dict[str, Translation] = {
 }
 
 _QUANTISATION: dict[str, Translation] = {
-    **{
-        name: Rule(name, "X Scale ZeroPoint _ _", out="Y", newer={"qmin": -128, "qmax": 127})
-        for name in ("quantize_linear", "dequantize_linear")
-    },
     **_family(
         "fake_quantize_abs_max fake_quantize_dequantize_abs_max fake_channel_wise_quantize_abs_max "
         "fake_channel_wise_quantize_dequantize_abs_max",
