@@ -33,6 +33,21 @@ def _first_in_order(rows: np.ndarray, k: int, descending: bool) -> np.ndarray:
     return np.take_along_axis(columns, _order(np.take_along_axis(rows, columns, -1), descending), -1)
 
 
+def _first_extreme(values: np.ndarray, axis: int, largest: bool) -> np.ndarray:
+    """Positions along `axis`, which is kept."""
+    count = values.shape[axis]
+    if count == 0:
+        raise Error("the axis is empty")
+    if values.strides[axis] == values.itemsize:
+        positions = (np.argmax if largest else np.argmin)(values, axis, keepdims=True)
+        if not np.isnan(np.take_along_axis(values, positions, axis)).any():
+            return positions
+    # Across a strided axis, such as a segmentation's classes, whole-plane passes are several times quicker.
+    holds = values == (np.fmax if largest else np.fmin).reduce(values, axis, keepdims=True)
+    countdown = np.arange(count, 0, -1, dtype=np.min_scalar_type(count)).reshape(-1, *[1] * (values.ndim - axis - 1))
+    return count - (holds * countdown).max(axis, keepdims=True, initial=1)
+
+
 class _Selection(Operator):
     """Picks positions along `axis`, and gives them with their values."""
 
@@ -102,10 +117,7 @@ class ArgExtreme(Operator):
     def compute(self) -> None:
         x, flatten = self.input("X"), self.attr("flatten", False)
         values, axis = (x.ravel(), 0) if flatten else (np.atleast_1d(x), normalize_axis(self.attr("axis", -1), x.ndim))
-        find, worst = (np.argmax, -np.inf) if self.type == "arg_max" else (np.argmin, np.inf)
-        positions = find(values, axis, keepdims=True)
-        if np.isnan(np.take_along_axis(values, positions, axis)).any():
-            positions = find(np.where(np.isnan(values), worst, values), axis, keepdims=True)
+        positions = _first_extreme(values, axis, largest=self.type == "arg_max")
         if not self.attr("keepdims", False):
             positions = positions.squeeze(axis)
         elif flatten or x.ndim == 0:

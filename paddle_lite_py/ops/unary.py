@@ -10,6 +10,10 @@ from .._native.operator import Operator, register
 from ._operands import round_half_away
 
 
+def _elu(x: np.ndarray, alpha: float) -> np.ndarray:
+    return np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0))
+
+
 def _softplus(x: np.ndarray, beta: float, threshold: float) -> np.ndarray:
     scaled = x * beta
     return np.where(scaled > threshold, x, np.log1p(np.exp(scaled)) / beta)
@@ -56,11 +60,11 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     "asinh": (np.arcsinh, {}),
     "atan": (np.arctan, {}),
     "atanh": (np.arctanh, {}),
-    "celu": (lambda x, alpha: np.where(x < 0, alpha * np.expm1(x / alpha), x), {"alpha": 1.0}),
+    "celu": (lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0) / alpha), {"alpha": 1.0}),
     "cos": (np.cos, {}),
     "cosh": (np.cosh, {}),
     "digamma": (_digamma, {}),
-    "elu": (lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x), {"alpha": 1.0}),
+    "elu": (_elu, {"alpha": 1.0}),
     "erfinv": (_erfinv, {}),
     "expm1": (np.expm1, {}),
     "hard_shrink": (lambda x, limit: x * ((x < -limit) | (x > limit)), {"threshold": 0.5}),
@@ -76,7 +80,7 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     # Outside training, the slope is the middle of its range.
     "rrelu": (lambda x, low, high: np.where(x < 0, x * ((low + high) / 2), x), {"lower": 1 / 8, "upper": 1 / 3}),
     "selu": (
-        lambda x, scale, alpha: scale * np.where(x > 0, x, alpha * np.expm1(x)),
+        lambda x, scale, alpha: scale * _elu(x, alpha),
         {"scale": 1.0507009873554805, "alpha": 1.6732632423543772},
     ),
     "sin": (np.sin, {}),
