@@ -15,7 +15,7 @@ cdef class Operator:
     cpdef attr(self, str name, default=*)
     cpdef set_output(self, str slot, array, lod=*)
     cdef _store(self, variable, array, lod)
-    cdef _failure(self, error)
+    cdef _failure(self, error, dict planned=*)
 
 
 cdef array_of(variable)

@@ -114,13 +114,14 @@ cdef class Operator:
         except OPERATOR_FAULTS as error:
             raise self._failure(error) from error
 
-    cdef _failure(self, error):
+    cdef _failure(self, error, dict planned=None):
+        """`planned` gives (dtype, shape) for variables whose values are not in the scope."""
         described = []
         for slot, variables in self._input_vars.items():
             for variable in variables[:8]:
                 array = getattr(variable._value, "_array", None)
-                held = "" if array is None else f" {array.dtype}{list(array.shape)}"
-                described.append(f"{slot}={variable.name}{held}")
+                dtype, shape = (planned or {}).get(variable) or (getattr(array, "dtype", None), getattr(array, "shape", None))
+                described.append(f"{slot}={variable.name}" + ("" if shape is None else f" {dtype}{list(shape)}"))
         reason = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
         return Error(f"operator {self.type}({', '.join(described)}): {reason}")
 

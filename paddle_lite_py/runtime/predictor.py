@@ -2,37 +2,103 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import threading
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..formats import Loader
 from ..framework import Error, LoDTensor, Program, VarDesc
 from .executor import Executor
 from .feeds import checked_feed
+from .threads import thread_count
+
+Feed = ArrayLike | LoDTensor
+Feeds = Mapping[str, Feed] | Sequence[Feed] | np.ndarray | LoDTensor
 
 
 class Predictor:
+    """Runs a model, given as a path or a Program. Calls on one predictor take turns; clones run in parallel."""
+
     def __init__(
-        self, model: Program | str | os.PathLike[str], *, threads: int | None = None, optimize: bool = True
+        self,
+        model: Program | str | os.PathLike[str],
+        threads: int | None = None,
+        device: str = "cpu",
+        precision: str = "normal",
+        *,
+        optimize: bool = True,
     ) -> None:
-        program = model if isinstance(model, Program) else Loader().load(model)
-        origin = program.origin_program
-        self.input_names, self.output_names = origin.input_names, origin.output_names
-        self._inputs = [origin.blocks[0].find_var(name) or VarDesc(name) for name in self.input_names]
-        self._executor = Executor(program, optimize, threads=threads, scope=program.scope.new_scope())
+        if device != "cpu":
+            raise Error(f"device is {device!r}; expected 'cpu'")
+        if precision not in ("normal", "low"):
+            raise Error(f"precision is {precision!r}; expected 'normal' or 'low'")
+        self._program = model if isinstance(model, Program) else Loader().load(model)
+        self._threads, self._optimize = thread_count(threads), optimize
+        origin = self._program.origin_program
+        self._inputs = [origin.blocks[0].find_var(name) or VarDesc(name) for name in origin.input_names]
+        self._outputs = origin.output_names
+        self._executor = Executor._private(self._program, optimize, self._threads)
+        self._lock = threading.Lock()
 
-    def run(self, feeds: Any) -> list[np.ndarray]:
-        return [np.asarray(tensor) for tensor in self.run_tensors(feeds)]
+    @property
+    def input_names(self) -> list[str]:
+        return [var.name for var in self._inputs]
 
-    def run_tensors(self, feeds: Any) -> list[LoDTensor]:
+    @property
+    def output_names(self) -> list[str]:
+        return list(self._outputs)
+
+    def clone(self) -> Predictor:
+        """A predictor with memory and threads of its own, which shares this one's weights."""
+        twin = copy.copy(self)
+        twin._executor = Executor._private(self._program, self._optimize, self._threads, self._executor)
+        twin._lock = threading.Lock()
+        return twin
+
+    def run(self, feeds: Feeds = (), *more: Feed) -> list[np.ndarray]:
+        """Take the inputs by name in a dict, or in feed order. The arrays that come back are the caller's."""
+        return [np.asarray(tensor) for tensor in self.run_tensors([feeds, *more] if more else feeds)]  # type: ignore[list-item]
+
+    def run_tensors(self, feeds: Feeds = ()) -> list[LoDTensor]:
+        """As `run`, but the outputs keep their LoD."""
+        tensors = [checked_feed(var, value) for var, value in zip(self._inputs, self._in_order(feeds), strict=True)]
         scope = self._executor.scope
-        values = [feeds[name] for name in self.input_names] if isinstance(feeds, Mapping) else feeds
-        for var, value in zip(self._inputs, values, strict=True):
-            scope.var(var.name)._value = checked_feed(var, value)
-        self._executor.run_block(0)
-        results = [scope.find_var(name).get_tensor() for name in self.output_names]
-        return [LoDTensor(np.array(tensor), tensor._lod) for tensor in results]
+        with self._lock:
+            try:
+                for var, tensor in zip(self._inputs, tensors, strict=True):
+                    scope.var(var.name)._value = tensor
+                self._executor.run_block(0)
+                return [self._take_output(name) for name in self._outputs]
+            finally:
+                self._executor._context.fresh_arrays = []
+                for tensor in tensors:
+                    tensor._array = None
+
+    def _in_order(self, feeds: Feeds) -> Sequence[Feed]:
+        names = self.input_names
+        if isinstance(feeds, Mapping):
+            if unknown := [name for name in feeds if name not in names]:
+                raise Error(f"the model has no input {unknown[0]!r}; its inputs are {names}")
+            if missing := [name for name in names if name not in feeds]:
+                raise Error(f"input {missing[0]!r} is missing; the model's inputs are {names}")
+            return [feeds[name] for name in names]
+        values = feeds if isinstance(feeds, list | tuple) else [feeds]
+        if len(values) != len(names):
+            raise Error(f"got {len(values)} inputs; the model takes {len(names)}: {names}")
+        return values
+
+    def _take_output(self, name: str) -> LoDTensor:
+        variable = self._executor.scope.find_var(name)
+        held = variable._value if variable else None
+        if not isinstance(held, LoDTensor) or held._array is None:
+            raise Error(f"the model left no tensor in its output {name!r}")
+        # An array that the last segment allocated is handed over. Any other may be a view of an input or a weight.
+        context, array = self._executor._context, held._array
+        result = LoDTensor(array if any(array is fresh for fresh in context.fresh_arrays) else array.copy())
+        context.fresh_arrays = [fresh for fresh in context.fresh_arrays if not np.may_share_memory(fresh, array)]
+        result._lod = held._lod
+        return result

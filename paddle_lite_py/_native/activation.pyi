@@ -1,0 +1,2 @@
+ACTIVATION_TYPES: frozenset[str]
+EPILOGUE_ATTRS: tuple[str, ...]

@@ -1,0 +1,17 @@
+from collections.abc import Set
+
+import numpy as np
+
+from .operator import Operator
+
+class Context:
+    thread_count: int
+    constants: Set[str]
+    prepared: dict[object, object]
+    fresh_arrays: list[np.ndarray]
+    profile: list[tuple[list[Operator], float, float]] | None
+    instruction_set: str
+    arena_bytes: int
+    def __init__(self, threads: int = 1, constants: Set[str] = ..., twin: Context | None = None) -> None: ...
+
+def instruction_sets() -> list[str]: ...

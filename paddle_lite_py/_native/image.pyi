@@ -1,0 +1,3 @@
+from .operator import Operator
+
+def is_channels_last(operator: Operator, name: str, default: str = "NCHW") -> bool: ...

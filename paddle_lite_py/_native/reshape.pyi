@@ -1,0 +1,3 @@
+from typing import Any
+
+def dropout_factor(attrs: dict[str, Any]) -> float: ...

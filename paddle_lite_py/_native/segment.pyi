@@ -1,0 +1,16 @@
+from collections.abc import Container, Iterable
+
+from ..framework import Variable
+from .context import Context
+from .operator import Operator
+
+class Segment:
+    operators: list[Operator]
+    def __init__(
+        self,
+        operators: Iterable[Operator],
+        at_plan_time: Iterable[Operator],
+        escaping: Container[Variable],
+        context: Context,
+    ) -> None: ...
+    def run(self) -> None: ...

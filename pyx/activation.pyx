@@ -1,0 +1,205 @@
+"""Functions of one value that have a SIMD kernel, alone or as the epilogue of another operator.
+
+An epilogue is these attributes: `activation` (an operator type below) with its `activation_attrs`, then `post_scale`
+and `post_shift`. A residual is added before the activation, or last if `residual_last` is set.
+"""
+
+from libc.math cimport INFINITY
+
+import math
+
+import numpy as np
+
+from paddle_lite_py._native.operator import register
+from paddle_lite_py.framework import Error
+
+from paddle_lite_py._native cimport kernels as k
+from paddle_lite_py._native.planned cimport PlannedOperator, Value, floats_of
+
+cdef double FLOAT_MAX = 3.4028234663852886e38
+
+# Each type's kernel, and its (a, b, low, high) from the attributes.
+cdef dict FORMS = {
+    "relu": lambda get: (k.kClamp, 1, 0, 0, INFINITY),
+    "relu6": lambda get: (k.kClamp, 1, 0, 0, get("threshold", 6.0)),
+    "brelu": lambda get: (k.kClamp, 1, 0, get("t_min", 0.0), get("t_max", 24.0)),
+    "clip": lambda get: (k.kClamp, 1, 0, get("min", -FLOAT_MAX), get("max", FLOAT_MAX)),
+    "leaky_relu": lambda get: (k.kLeaky, get("alpha", 0.02), 0, 0, 0),
+    "hard_sigmoid": lambda get: (k.kRamp, get("slope", 0.2), get("offset", 0.5), 0, 1),
+    "hard_swish": lambda get: (
+        k.kHardGate,
+        1 / get("scale", 6.0),
+        get("offset", 3.0) / get("scale", 6.0),
+        0,
+        get("threshold", 6.0) / get("scale", 6.0),
+    ),
+    "swish": lambda get: (k.kSwish, get("beta", 1.0), 0, 0, 0),
+    "silu": lambda get: (k.kSwish, 1, 0, 0, 0),
+    "gelu": lambda get: (k.kGeluTanh if get("approximate", False) else k.kGelu, 1, 0, 0, 0),
+    "sigmoid": lambda get: (k.kSigmoid, 1, 0, 0, 0),
+    "tanh": lambda get: (k.kTanh, 1, 0, 0, 0),
+    "mish": lambda get: (k.kMish, get("threshold", 20.0), 0, 0, 0),
+    "erf": lambda get: (k.kErf, 1, 0, 0, 0),
+    "exp": lambda get: (k.kExp, 1, 0, 0, 0),
+    "sqrt": lambda get: (k.kSqrt, 1, 0, 0, 0),
+    "rsqrt": lambda get: (k.kRsqrt, 1, 0, 0, 0),
+    "square": lambda get: (k.kSquare, 1, 0, 0, 0),
+    "abs": lambda get: (k.kAbs, 1, 0, 0, 0),
+    "reciprocal": lambda get: (k.kReciprocal, 1, 0, 0, 0),
+}
+ACTIVATION_TYPES = frozenset(FORMS)
+EPILOGUE_ATTRS = ("activation", "activation_attrs", "post_scale", "post_shift", "residual_last")
+
+
+cdef Activation activation_of(form, double scale=1, double shift=0) except *:
+    cdef Activation f
+    f.kind, f.a, f.b, f.low, f.high = form
+    f.scale, f.shift = scale, shift
+    if f.kind == k.kHardGate:
+        # The gate absorbs the scale, which saves a multiplication for each value.
+        f.a, f.b, f.scale = f.a * scale, f.b * scale, 1
+        f.low, f.high = min(f.low * scale, f.high * scale), max(f.low * scale, f.high * scale)
+    return f
+
+
+cdef tuple IDENTITY = (k.kIdentity, 1, 0, 0, 0)
+
+
+cdef Activation fused_activation(dict attrs) except *:
+    op_type = attrs.get("activation", "")
+    if op_type and op_type not in FORMS:
+        raise Error(f"attribute activation is {op_type!r}; expected one of {', '.join(FORMS)}")
+    form = FORMS[op_type](dict(attrs.get("activation_attrs", {})).get) if op_type else IDENTITY
+    return activation_of(form, attrs.get("post_scale", 1.0), attrs.get("post_shift", 0.0))
+
+
+cdef int read_epilogue(Epilogue* epilogue, dict attrs) except -1:
+    epilogue.bias = NULL
+    epilogue.activation = fused_activation(attrs)
+    epilogue.residual_last = attrs.get("residual_last", False)
+    return 0
+
+
+cdef dict without_epilogue(dict attrs):
+    return {name: value for name, value in attrs.items() if name not in EPILOGUE_ATTRS}
+
+
+cdef erf(x):
+    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
+
+
+cdef evaluate_form(form, x):
+    """The kernel's function in NumPy, for the data types that have no kernel."""
+    kind, a, b, low, high = form
+    if kind == k.kClamp and x.dtype.kind in "iu":
+        limits = np.iinfo(x.dtype)
+        return np.clip(x, int(max(low, limits.min)), int(min(high, limits.max)))
+    if kind == k.kClamp:
+        return np.minimum(np.maximum(x, low), high)
+    if kind == k.kHardGate:
+        return x * np.clip(a * x + b, low, high)
+    if kind == k.kLeaky:
+        return np.where(x < 0, a * x, x)
+    if kind == k.kRamp:
+        return np.clip(a * x + b, low, high)
+    if kind == k.kSigmoid:
+        return 1 / (1 + np.exp(-x))
+    if kind == k.kSwish:
+        return x / (1 + np.exp(-a * x))
+    if kind == k.kGelu:
+        return x * (1 + erf(x * math.sqrt(0.5))) / 2
+    if kind == k.kGeluTanh:
+        return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
+    if kind == k.kMish:
+        return x * np.tanh(np.where(x > a, x, np.log1p(np.exp(x))))
+    if kind == k.kErf:
+        return erf(x)
+    if kind == k.kRsqrt:
+        return 1 / np.sqrt(x)
+    if kind == k.kReciprocal:
+        return 1 / x
+    simple = {k.kTanh: np.tanh, k.kExp: np.exp, k.kSqrt: np.sqrt, k.kSquare: np.square, k.kAbs: np.abs}
+    return simple[kind](x) if kind in simple else x
+
+
+cdef activate_array(Activation f, x):
+    x = evaluate_form((f.kind, f.a, f.b, f.low, f.high), x)
+    return x if f.scale == 1 and f.shift == 0 else x * f.scale + f.shift
+
+
+cdef finish_array(Epilogue epilogue, x, residual):
+    if residual is None:
+        return activate_array(epilogue.activation, x)
+    if epilogue.residual_last:
+        return activate_array(epilogue.activation, x) + residual
+    return activate_array(epilogue.activation, x + residual)
+
+
+cdef class Unary(PlannedOperator):
+    cdef Activation function
+    cdef Value x, y
+
+    def form(self):
+        return FORMS[self.type](lambda name, default: self.attr(name, default))
+
+    cdef Activation kernel_function(self) except *:
+        return activation_of(self.form(), self.attrs.get("post_scale", 1.0), self.attrs.get("post_shift", 0.0))
+
+    cdef int plan(self) except -1:
+        self.x = self.floats("X")
+        self.function = self.kernel_function()
+        # The kernel has no threshold, which changes nothing from 10 up.
+        if self.function.kind == k.kMish and self.function.a < 10:
+            self.decline()
+        self.y = self.result("Out", self.x.shape)
+        return 0
+
+    cdef int execute(self) except -1 nogil:
+        self.kernels.activate(self.function, floats_of(self.x), floats_of(self.y), self.y.size, self.context.threads[0])
+        return 0
+
+    def compute_general(self):
+        x, form = self.input("X"), self.form()
+        if x.dtype.kind in "iub" and form[0] not in (k.kClamp, k.kSquare, k.kAbs):
+            x = x.astype(np.float32)
+        self.set_output("Out", evaluate_form(form, x))
+
+
+cdef class Clip(Unary):
+    def form(self):
+        low, high = self.scalar("min", "Min", -FLOAT_MAX), self.scalar("max", "Max", FLOAT_MAX)
+        if low > high:
+            raise Error(f"min {low} is above max {high}")
+        return k.kClamp, 1, 0, low, high
+
+
+cdef class Pow(Unary):
+    def form(self):
+        forms = {1: IDENTITY, 2: (k.kSquare, 1, 0, 0, 0), 0.5: (k.kSqrt, 1, 0, 0, 0)}
+        return forms.get(self.scalar("factor", "FactorTensor", 1.0)) or self.decline()
+
+    def compute_general(self):
+        x, factor = self.input("X"), self.scalar("factor", "FactorTensor", 1.0)
+        if x.dtype.kind in "iu":
+            self.set_output("Out", x ** int(factor) if factor >= 0 else (x ** float(int(factor))).astype(x.dtype))
+        else:
+            self.set_output("Out", x * x * x if factor == 3 else np.power(x, x.dtype.type(factor)))
+
+
+cdef class Scale(Unary):
+    cdef Activation kernel_function(self) except *:
+        scale, bias = self.scalar("scale", "ScaleTensor", 1.0), self.attr("bias", 0.0)
+        return activation_of(IDENTITY, scale, bias if self.attr("bias_after_scale", True) else bias * scale)
+
+    def compute_general(self):
+        x = self.input("X")
+        # Paddle casts both numbers to the tensor's type first.
+        scale = np.asarray(self.scalar("scale", "ScaleTensor", 1.0)).astype(x.dtype)
+        bias = np.asarray(self.attr("bias", 0.0)).astype(x.dtype)
+        self.set_output("Out", x * scale + bias if self.attr("bias_after_scale", True) else (x + bias) * scale)
+
+
+register(*[op_type for op_type in FORMS if op_type != "clip"])(Unary)
+register("clip")(Clip)
+register("pow")(Pow)
+register("scale")(Scale)

@@ -1,0 +1,20 @@
+from paddle_lite_py._native.kernels cimport Index, Kernels, Threads
+
+cdef class Context:
+    cdef const Kernels* kernels
+    cdef Threads* threads
+    cdef Index l2_bytes
+    cdef readonly int thread_count
+    cdef readonly object constants
+    cdef readonly dict prepared
+    cdef public list fresh_arrays
+    cdef public object profile
+    cdef object _arena
+    cdef long _forks
+
+    cdef char* arena(self, Index size) except NULL
+    cdef int revive_after_fork(self) except -1
+
+
+cdef aligned_bytes(Index size)
+cdef char* address(array) except? NULL

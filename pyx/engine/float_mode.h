@@ -1,0 +1,32 @@
+// Denormal numbers are very slow on most CPUs, so kernels treat them as zero, as Paddle does.
+#pragma once
+
+#include <cstdint>
+
+#if !defined(__aarch64__)
+#include <xmmintrin.h>
+#endif
+
+namespace pl {
+
+#if defined(__aarch64__)
+inline void set_float_mode(uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+
+inline uint64_t enter_kernel_float_mode() {
+  uint64_t saved;
+  asm volatile("mrs %0, fpcr" : "=r"(saved));
+  set_float_mode(uint64_t(1) << 24);
+  return saved;
+}
+#else
+inline void set_float_mode(uint64_t mode) { _mm_setcsr(unsigned(mode)); }
+
+// Also rounds to nearest and masks every exception. Returns the caller's mode.
+inline uint64_t enter_kernel_float_mode() {
+  const uint64_t saved = _mm_getcsr();
+  set_float_mode(0x9fc0);
+  return saved;
+}
+#endif
+
+}  // namespace pl

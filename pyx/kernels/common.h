@@ -1,0 +1,149 @@
+// The start of every kernel file. All code lives in the namespace of its instruction set, and none uses the standard
+// library's templates: the linker keeps one copy of those, which could be the AVX-512 one.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+
+#include "api.h"
+
+#if defined(_MSC_VER)
+#define PL_INLINE __forceinline
+#define PL_UNROLL
+#define PL_OPAQUE(pointer)
+#define PL_IN_REGISTER(vector)
+#define PL_LAMBDA
+#else
+#define PL_INLINE inline __attribute__((always_inline))
+#define PL_UNROLL _Pragma("GCC unroll 64")
+// Keeps the compiler from deriving a register for every row from this pointer, and spilling them.
+#define PL_OPAQUE(pointer) asm("" : "+r"(pointer))
+// Keeps it from loading a vector again for each use.
+#if defined(__aarch64__)
+#define PL_IN_REGISTER(vector)
+#else
+#define PL_IN_REGISTER(vector) asm("" : "+v"(vector.v))
+#endif
+#define PL_LAMBDA __attribute__((always_inline))
+#endif
+
+#if defined(__AVX512F__)
+#include "vec_avx512.h"
+#elif defined(__AVX2__)
+#include "vec_avx2.h"
+#elif defined(__aarch64__)
+#include "vec_neon.h"
+#else
+#include "vec_sse2.h"
+#endif
+
+namespace pl::PL_ISA {
+
+#define PL_DECLARE(result, name, parameters) result name parameters;
+PL_KERNELS(PL_DECLARE)
+#undef PL_DECLARE
+
+constexpr Index kLine = 16;  // floats in a cache line
+
+constexpr Index min(Index a, Index b) { return a < b ? a : b; }
+constexpr Index max(Index a, Index b) { return a > b ? a : b; }
+constexpr Index clamp(Index x, Index low, Index high) { return min(max(x, low), high); }
+constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
+constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
+
+// The size of the fewest equal pieces, each a multiple of `unit` and about `limit` at most, that cover `total`.
+constexpr Index even_step(Index total, Index limit, Index unit = 1) {
+  return round_up(ceil_div(total, ceil_div(total, max(limit, unit))), unit);
+}
+
+struct Range {
+  Index begin, end;
+};
+
+constexpr Range share(Index total, Index part, Index parts) {
+  return {total * part / parts, total * (part + 1) / parts};
+}
+
+template <int N>
+struct Int {
+  static constexpr int value = N;
+};
+
+PL_INLINE float* row_of(const Image& image, Index n, Index y) {
+  return image.data + n * image.batch + (image.ring ? y % image.ring : y) * image.row;
+}
+
+template <class Body>
+void parallel(Threads& threads, Index tasks, const Body& body) {
+  if (threads.count == 1 || tasks == 1) {
+    for (Index task = 0; task < tasks; ++task) body(task, 0);
+    return;
+  }
+  auto call = [](const void* closure, Index task, int thread) { (*static_cast<const Body*>(closure))(task, thread); };
+  threads.run(threads, tasks, call, &body);
+}
+
+// Calls body(begin, end) on pieces of [0, count), where each item touches about `values` numbers.
+template <class Body>
+void parallel_range(Threads& threads, Index count, Index values, const Body& body) {
+  constexpr Index kValuesWorthATask = 8192;
+  const Index wanted = threads.count == 1 ? 1 : 4 * threads.count;
+  const Index tasks = clamp(count * values / kValuesWorthATask, 1, min(wanted, count));
+  parallel(threads, tasks, [&](Index task, int) {
+    const Range range = share(count, task, tasks);
+    body(range.begin, range.end);
+  });
+}
+
+// Loads and stores of a whole vector, or of its first lanes.
+struct Whole {
+  PL_INLINE Vec get(const float* p) const { return load(p); }
+  PL_INLINE void put(float* p, Vec v) const { store(p, v); }
+};
+
+struct Partial {
+  Mask mask;
+  PL_INLINE explicit Partial(Index count) : mask(first_lanes(count)) {}
+  PL_INLINE Vec get(const float* p) const { return load(p, mask); }
+  PL_INLINE void put(float* p, Vec v) const { store(p, v, mask); }
+};
+
+// Calls body(i, access) for each vector of [0, count).
+template <class Body>
+PL_INLINE void each_vector(Index count, const Body& body) {
+  Index i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(i, Whole{});
+  if (i < count) body(i, Partial(count - i));
+}
+
+PL_INLINE void copy_floats(const float* from, float* to, Index count) {
+  each_vector(count, [&](Index i, auto access) PL_LAMBDA {
+    Vec v = access.get(from + i);
+    PL_OPAQUE(to);  // or the loop becomes a call of memcpy, which costs more than these short rows
+    access.put(to + i, v);
+  });
+}
+
+PL_INLINE void zero_floats(float* to, Index count) {
+  each_vector(count, [&](Index i, auto access) PL_LAMBDA {
+    PL_OPAQUE(to);
+    access.put(to + i, splat(0));
+  });
+}
+
+// Transposes kLanes vectors in place.
+PL_INLINE void transpose(Vec (&rows)[kLanes]) {
+  PL_UNROLL
+  for (int round = 1; round < kLanes; round *= 2) {
+    Vec next[kLanes];
+    PL_UNROLL
+    for (int i = 0; i < kLanes / 2; ++i) zip(rows[i], rows[i + kLanes / 2], next[2 * i], next[2 * i + 1]);
+    PL_UNROLL
+    for (int i = 0; i < kLanes; ++i) rows[i] = next[i];
+  }
+}
+
+// to[c * to_stride + r] = from[r * from_stride + c]
+void transpose_floats(const float* from, Index from_stride, float* to, Index to_stride, Index rows, Index columns);
+
+}  // namespace pl::PL_ISA

@@ -1,0 +1,63 @@
+// Functions of two broadcast tensors.
+#include "epilogue.h"
+#include "loop.h"
+
+namespace pl::PL_ISA {
+namespace {
+
+template <class Function>
+void binary_with(const Loop& loop, const float* x, const float* y, float* out, const Activation& activation,
+                 Threads& threads, const Function& function) {
+  const int row = loop.rank - 2, column = loop.rank - 1;
+  const Index out_row = loop.strides[0][row], x_row = loop.strides[1][row], y_row = loop.strides[2][row];
+  const Index out_step = loop.strides[0][column], x_step = loop.strides[1][column], y_step = loop.strides[2][column];
+  each_block(loop, threads, [&](const Index* offsets, Index rows, Index columns) {
+    float* const block = out + offsets[0];
+    float* to = block;
+    const float *a = x + offsets[1], *b = y + offsets[2];
+    auto run = [&](const auto& value) PL_LAMBDA {
+      for (Index r = 0; r < rows; ++r, to += out_row, a += x_row, b += y_row) {
+        each_vector(columns, [&](Index i, auto access) PL_LAMBDA { access.put(to + i, value(i, access)); });
+      }
+    };
+    if (out_step == 1 && x_step == 1 && y_step == 1) {
+      run([&](Index i, auto access) PL_LAMBDA { return function(access.get(a + i), access.get(b + i)); });
+    } else if (out_step == 1 && x_step == 1 && y_step == 0) {
+      run([&](Index i, auto access) PL_LAMBDA { return function(access.get(a + i), splat(*b)); });
+    } else if (out_step == 1 && x_step == 0 && y_step == 1) {
+      run([&](Index i, auto access) PL_LAMBDA { return function(splat(*a), access.get(b + i)); });
+    } else {
+      for (Index r = 0; r < rows; ++r, to += out_row, a += x_row, b += y_row) {
+        for (Index i = 0; i < columns; ++i) {
+          to[i * out_step] = first(function(splat(a[i * x_step]), splat(b[i * y_step])));
+          if (out_step != 1) activate_span(activation, to + i * out_step, to + i * out_step, 1);
+        }
+      }
+    }
+    if (out_step != 1 || is_identity(activation)) return;
+    if (out_row == columns) return activate_span(activation, block, block, rows * columns);
+    for (Index r = 0; r < rows; ++r) activate_span(activation, block + r * out_row, block + r * out_row, columns);
+  });
+}
+
+}  // namespace
+
+void binary(int kind, const Loop& nest, const float* x, const float* y, float* out, const Activation& activation,
+            Threads& threads) {
+  const Loop loop = simplified(nest);
+#define PL_CASE(kind, expression) \
+  case kind:                      \
+    return binary_with(loop, x, y, out, activation, threads, [](Vec a, Vec b) PL_LAMBDA { return expression; })
+  switch (kind) {
+    PL_CASE(kAdd, a + b);
+    PL_CASE(kSubtract, a - b);
+    PL_CASE(kMultiply, a * b);
+    PL_CASE(kDivide, a / b);
+    PL_CASE(kMaximum, max(a, b));
+    PL_CASE(kMinimum, min(a, b));
+    PL_CASE(kPrelu, if_less(splat(0), a, a, a * b));
+  }
+#undef PL_CASE
+}
+
+}  // namespace pl::PL_ISA

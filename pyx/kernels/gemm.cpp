@@ -1,0 +1,128 @@
+// Packing, cache blocking and threading of the GEMM.
+#include "gemm.h"
+
+namespace pl::PL_ISA {
+namespace {
+
+constexpr Index kMaxDepth = 768;
+constexpr Index kL1Floats = 6 * 1024;
+constexpr Index kRowUnit = 24;  // a multiple of every tile's rows
+
+void pack_panel(const MatrixSource& s, Index first_column, Index columns, float* packed) {
+  const Index width = round_up(columns, kLanes);
+  const float* data = s.data + first_column * s.n_stride;
+  if (width != columns) std::memset(packed, 0, s.taps * s.depth * width * sizeof(float));
+  if (s.n_stride == 1) {
+    for (Index tap = 0; tap < s.taps; ++tap) {
+      for (Index d = 0; d < s.depth; ++d) {
+        copy_floats(data + tap * s.tap_stride + d * s.depth_stride, packed + (tap * s.depth + d) * width, columns);
+      }
+    }
+  } else if (s.taps == 1 && s.depth_stride == 1) {
+    transpose_floats(data, s.n_stride, packed, width, columns, s.depth);
+  } else {
+    for (Index d = 0; d < s.depth; ++d) {
+      for (Index tap = 0; tap < s.taps; ++tap) {
+        const float* from = data + tap * s.tap_stride + d * s.depth_stride;
+        float* to = packed + (tap * s.depth + d) * width;
+        for (Index j = 0; j < columns; ++j) to[j] = from[j * s.n_stride];
+      }
+    }
+  }
+  if (!s.column_scale) return;
+  const float* scale = s.column_scale + first_column;
+  for (float* row = packed; row < packed + s.taps * s.depth * width; row += width) {
+    each_vector(columns, [&](Index j, auto access) PL_LAMBDA { store(row + j, load(row + j) * access.get(scale + j)); });
+  }
+}
+
+// Small weights stay in cache by themselves, so a block of A should fit L1. Large ones are read once for each block
+// of A, which is then as large as L2 allows.
+Index block_rows(const Gemm& g, Index depth, Index columns, bool gathered) {
+  const bool weights_stay = g.k * columns * Index(sizeof(float)) <= l2_bytes() / 4;
+  Index limit = (weights_stay ? kL1Floats : l2_bytes() / 3 / Index(sizeof(float))) / depth;
+  limit = min(limit, 1024);
+  if (gathered) limit = min(limit, kGatherFloats / (depth + 2 * kLine) - kRowUnit);
+  return even_step(g.m, limit, kRowUnit);
+}
+
+}  // namespace
+
+Index packed_size(Index k, Index n) { return k * round_up(n, kLanes); }
+
+void pack_matrix(const MatrixSource& source, float* packed) {
+  const Panels panels(source.n);
+  for (Index p = 0; p < panels.count; ++p) {
+    pack_panel(source, panels.begin(p), panels.width(p), packed + panels.begin(p) * source.taps * source.depth);
+  }
+}
+
+void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
+  if (range.begin == range.end) return;
+  const Panels panels(g.n);
+  const Epilogue& epilogue = g.epilogue;
+  const Index first_column = panels.begin(range.begin), columns = panels.begin(range.end) - first_column;
+  const Index depth_step = g.k <= kMaxDepth ? g.k : even_step(g.k, kMaxDepth, kLine);
+  const Index row_step = g.m <= kRowUnit ? g.m : block_rows(g, depth_step, columns, source);
+  const bool second_pass = !runs_in_registers(epilogue.activation) || (g.residual && epilogue.residual_last);
+  auto weights = [&](Index panel, Index k) {
+    return g.packed_b + panels.begin(panel) * g.k + k * panels.vectors(panel) * kLanes;
+  };
+
+  Tile t{};
+  t.ldc = g.ldc;
+  t.ldr = g.ldr;
+  t.activation = &epilogue.activation;
+  for (Index m = 0; m < g.m; m += row_step) {
+    const Index rows = min(row_step, g.m - m);
+    for (Index k = 0; k < g.k; k += depth_step) {
+      t.k = min(depth_step, g.k - k);
+      const bool last = k + t.k == g.k;
+      if (source) {
+        // An odd number of lines between rows spreads them over the cache's sets.
+        t.lda = round_up(t.k, kLine) | kLine;
+        t.a = source->block;
+        source->fill(*source, {m, m + rows}, {k, k + t.k}, source->block, t.lda);
+      } else {
+        t.lda = g.lda;
+        t.a = g.a + m * g.lda + k;
+      }
+      t.accumulate = k > 0;
+      t.activation_kind = last ? register_kind(epilogue.activation) : kIdentity;
+      for (Index p = range.begin; p < range.end; ++p) {
+        const Index column = panels.begin(p), width = panels.width(p);
+        const int vectors = panels.vectors(p);
+        const float* residual = g.residual ? g.residual + m * g.ldr + column : nullptr;
+        t.b = weights(p, k);
+        t.upcoming = p + 1 < range.end ? weights(p + 1, k) : last ? t.b + t.k * vectors * kLanes : weights(range.begin, k + t.k);
+        t.c = g.c + m * g.ldc + column;
+        t.last_lanes = width - (vectors - 1) * kLanes;
+        t.bias = epilogue.bias && k == 0 ? epilogue.bias + column : nullptr;
+        t.residual = last && !epilogue.residual_last ? residual : nullptr;
+        multiply_rows(t, rows, vectors);
+        if (last && second_pass) finish_rows(epilogue, t.c, g.ldc, rows, width, residual, g.ldr);
+      }
+    }
+  }
+}
+
+void gemm(const Gemm& g, Threads& threads) {
+  const Panels panels(g.n);
+  constexpr Index kWorkWorthATask = 64 * 1024;
+  // With few rows the time goes on reading the weights.
+  const Index tasks = clamp(max(g.m, 8) * g.n * g.k / kWorkWorthATask, 1, threads.count);
+  // Each thread reads all of whichever operand is not split, so split the larger.
+  const Index row_parts = g.m >= g.n ? min(tasks, ceil_div(g.m, 8)) : clamp(tasks / panels.count, 1, ceil_div(g.m, 8));
+  const Index column_parts = min(panels.count, tasks / row_parts);
+  parallel(threads, row_parts * column_parts, [&](Index task, int) {
+    const Range rows = share(g.m, task / column_parts, row_parts);
+    Gemm part = g;
+    part.m = rows.end - rows.begin;
+    part.a += rows.begin * g.lda;
+    part.c += rows.begin * g.ldc;
+    if (g.residual) part.residual += rows.begin * g.ldr;
+    gemm_panels(part, share(panels.count, task % column_parts, column_parts));
+  });
+}
+
+}  // namespace pl::PL_ISA

@@ -1,0 +1,61 @@
+// The packed GEMM that convolution, matmul and attention share. A is read in place, a value at a time; B is packed in
+// panels of a few vectors, each holding all k rows.
+#pragma once
+
+#include "epilogue.h"
+
+namespace pl::PL_ISA {
+
+constexpr int kPanelVectors = kRegisters == 32 ? 3 : 2;
+// A last lone vector joins the panel before it, since a panel of one vector is bound by loads.
+constexpr int kMaxPanelVectors = kPanelVectors + 1;
+
+constexpr int tile_rows(int vectors) {
+  if (kRegisters == 32) return vectors <= 2 ? 12 : 24 / vectors;
+  return vectors == 1 ? 8 : 12 / vectors;
+}
+constexpr int kMaxTileRows = tile_rows(1);
+
+struct Panels {
+  Index n, count;
+  explicit Panels(Index columns) : n(columns), count(max(1, (ceil_div(n, kLanes) + kPanelVectors - 2) / kPanelVectors)) {}
+  Index begin(Index panel) const { return panel == count ? n : panel * kPanelVectors * kLanes; }
+  Index width(Index panel) const { return begin(panel + 1) - begin(panel); }
+  int vectors(Index panel) const { return int(ceil_div(width(panel), kLanes)); }
+};
+
+// A run of rows against one panel.
+struct Tile {
+  const float* a;
+  Index lda;
+  const int32_t* offsets;  // for planar tiles: where each k is, from `a`
+  Index k;
+  const float* b;
+  const float* upcoming;  // weights to fetch meanwhile
+  float* c;
+  Index ldc;
+  Index last_lanes;
+  bool accumulate;
+  const float* bias;
+  const float* residual;
+  Index ldr;
+  int activation_kind;
+  const Activation* activation;
+};
+
+// Rows of A are `lda` apart.
+void multiply_rows(Tile tile, Index rows, int vectors);
+// Rows of A are 1 or 2 values apart, as neighbouring pixels of a plane are.
+void multiply_planar_rows(Tile tile, Index rows, int vectors);
+
+// Supplies A a block at a time, for callers that have to gather it.
+struct RowSource {
+  void (*fill)(const RowSource& self, Range rows, Range depth, float* block, Index stride);
+  float* block;
+};
+constexpr Index kGatherFloats = 48 * 1024;
+
+// The columns of `panels`, on this thread. With a `source`, gemm.a is not used.
+void gemm_panels(const Gemm& gemm, Range panels, const RowSource* source = nullptr);
+
+}  // namespace pl::PL_ISA

@@ -1,0 +1,112 @@
+// The register tile: Rows x Vectors accumulators over all of k.
+#pragma once
+
+#include "gemm.h"
+
+namespace pl::PL_ISA {
+
+template <int Rows, int Vectors, class Element>
+PL_INLINE void multiply_step(Vec (&sums)[Rows * Vectors], const float* b, const Element& element) {
+  Vec weights[Vectors];
+  PL_UNROLL
+  for (int v = 0; v < Vectors; ++v) weights[v] = load(b + v * kLanes);
+  PL_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    const Vec a = splat(element(r));
+    PL_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[r * Vectors + v] = fma(a, weights[v], sums[r * Vectors + v]);
+  }
+}
+
+// Calls body(sum, pointer, access) for each accumulator and its place in a matrix.
+template <int Rows, int Vectors, class Pointer, class Body>
+PL_INLINE void each_sum(Vec (&sums)[Rows * Vectors], Pointer matrix, Index stride, Index last_lanes, const Body& body) {
+  auto visit = [&](auto last) PL_LAMBDA {
+    PL_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      PL_UNROLL
+      for (int v = 0; v < Vectors - 1; ++v) body(sums[r * Vectors + v], matrix + v * kLanes, Whole{});
+      body(sums[r * Vectors + Vectors - 1], matrix + (Vectors - 1) * kLanes, last);
+      matrix += stride;
+      PL_OPAQUE(matrix);
+    }
+  };
+  if (kLanes != 16 && last_lanes == kLanes) {
+    visit(Whole{});
+  } else {
+    visit(Partial(last_lanes));
+  }
+}
+
+// Step 0 takes rows `lda` apart. Steps 1 and 2 take rows that many values apart, with k located by `offsets`.
+// Runs `count` tiles, and leaves `t` at the row after them.
+template <int Rows, int Vectors, int Step>
+void multiply_tiles(Tile& t, Index count) {
+  constexpr Index kWidth = Vectors * kLanes;
+  for (; count > 0; --count) {
+    Vec sums[Rows * Vectors];
+    PL_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const Vec start = t.bias ? load(t.bias + v * kLanes) : splat(0);
+      PL_UNROLL
+      for (int r = 0; r < Rows; ++r) sums[r * Vectors + v] = start;
+    }
+
+    const float* b = t.b;
+    if constexpr (Step == 0) {
+      // Three rows share a pointer, as x86 can address p, p + lda and p + 2 * lda.
+      constexpr int kGroups = (Rows + 2) / 3;
+      const Index lda = t.lda;
+      const float* a[kGroups];
+      PL_UNROLL
+      for (int g = 0; g < kGroups; ++g) a[g] = t.a + 3 * g * lda;
+      const float* upcoming = t.upcoming;
+      auto steps = [&](auto unroll) PL_LAMBDA {
+        PL_UNROLL
+        for (int u = 0; u < unroll.value; ++u) {
+          if (u * kLanes % kLine == 0) prefetch(upcoming + u * kLanes);
+          multiply_step<Rows, Vectors>(sums, b + u * kWidth, [&](int r) PL_LAMBDA { return a[r / 3][r % 3 * lda + u]; });
+        }
+        b += unroll.value * kWidth;
+        upcoming += unroll.value * kLanes;
+        PL_UNROLL
+        for (int g = 0; g < kGroups; ++g) {
+          a[g] += unroll.value;
+          PL_OPAQUE(a[g]);
+        }
+      };
+      for (const float* end = b + (t.k & ~Index(1)) * kWidth; b != end;) steps(Int<2>{});
+      if (t.k & 1) steps(Int<1>{});
+      t.upcoming = upcoming;
+    } else {
+      for (Index k = 0; k < t.k; ++k, b += kWidth) {
+        const float* a = t.a + t.offsets[k];
+        PL_OPAQUE(a);
+        multiply_step<Rows, Vectors>(sums, b, [&](int r) PL_LAMBDA { return a[r * Step]; });
+      }
+    }
+
+    auto add = [](Vec& sum, const float* p, auto access) PL_LAMBDA { sum = sum + access.get(p); };
+    if (t.accumulate) each_sum<Rows, Vectors>(sums, t.c, t.ldc, t.last_lanes, add);
+    if (t.residual) {
+      each_sum<Rows, Vectors>(sums, t.residual, t.ldr, t.last_lanes, add);
+      t.residual += Rows * t.ldr;
+    }
+    activate_registers(t.activation_kind, *t.activation, sums);
+    each_sum<Rows, Vectors>(sums, t.c, t.ldc, t.last_lanes,
+                            [](Vec& sum, float* p, auto access) PL_LAMBDA { access.put(p, sum); });
+    t.a += Rows * (Step ? Step : t.lda);
+    t.c += Rows * t.ldc;
+  }
+}
+
+// Calls body(Int<value>) for a value in [1, Max].
+template <int Max, class Body>
+PL_INLINE void with_constant(Index value, const Body& body) {
+  if constexpr (Max > 1) {
+    if (value < Max) return with_constant<Max - 1>(value, body);
+  }
+  body(Int<Max>{});
+}
+
+}  // namespace pl::PL_ISA

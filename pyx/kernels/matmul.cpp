@@ -1,0 +1,96 @@
+// Products of two run-time tensors: batched matmul, and attention.
+#include "gemm.h"
+
+namespace pl::PL_ISA {
+namespace {
+
+constexpr Index kQueryBlock = 48;
+
+Index batch_size(const Batch& batch) {
+  Index size = 1;
+  for (int axis = 0; axis < batch.rank; ++axis) size *= batch.dims[axis];
+  return size;
+}
+
+float* matrix_at(const Matrices& matrices, const Batch& batch, Index index) {
+  float* data = matrices.data;
+  for (int axis = batch.rank - 1; axis >= 0; --axis) {
+    data += index % batch.dims[axis] * matrices.batch[axis];
+    index /= batch.dims[axis];
+  }
+  return data;
+}
+
+void pack(const float* data, const Matrices& layout, Index k, Index n, float* packed) {
+  pack_matrix({data, 1, k, n, 0, layout.row, layout.column, nullptr}, packed);
+}
+
+void multiply(Index m, Index n, Index k, const float* a, Index lda, const float* packed, float* c, Index ldc, float alpha) {
+  Gemm g{m, n, k, a, lda, packed, c, ldc, nullptr, 0, {}};
+  g.epilogue.activation.scale = alpha;
+  gemm_panels(g, {0, Panels(n).count});
+}
+
+// Calls body(matrix, rows, thread). Rows are shared only when there are too few matrices to go round.
+template <class Body>
+void each_matrix(const Batch& batch, Index rows, Index work_per_row, Threads& threads, const Body& body) {
+  const Index count = batch_size(batch);
+  Threads alone{1, nullptr};
+  Threads& used = count * rows * work_per_row < 128 * 1024 ? alone : threads;
+  const Index parts = clamp(ceil_div(used.count, count), 1, ceil_div(rows, 16));
+  parallel(used, count * parts, [&](Index task, int thread) { body(task / parts, share(rows, task % parts, parts), thread); });
+}
+
+}  // namespace
+
+Index matmul_scratch(const BatchedMatmul& p) {
+  return round_up(packed_size(p.k, p.n) + (p.a.column == 1 ? 0 : p.m * p.k), kLine);
+}
+
+void matmul(const BatchedMatmul& p, float* scratch, Threads& threads) {
+  each_matrix(p.batch, p.m, p.n * p.k, threads, [&](Index index, Range rows, int thread) {
+    float* packed = scratch + thread * matmul_scratch(p);
+    const Index m = rows.end - rows.begin;
+    const float* a = matrix_at(p.a, p.batch, index) + rows.begin * p.a.row;
+    Index lda = p.a.row;
+    if (p.a.column != 1) {
+      float* upright = packed + packed_size(p.k, p.n);
+      transpose_floats(a, p.a.column, upright, p.k, p.k, m);
+      a = upright;
+      lda = p.k;
+    }
+    pack(matrix_at(p.b, p.batch, index), p.b, p.k, p.n, packed);
+    multiply(m, p.n, p.k, a, lda, packed, matrix_at(p.c, p.batch, index) + rows.begin * p.c.row, p.c.row, p.alpha);
+  });
+}
+
+Index attention_scratch(const Attention& p) {
+  const Index scores = kQueryBlock * (round_up(p.length, kLine) | kLine);
+  return round_up(packed_size(p.depth, p.length) + packed_size(p.length, p.value_depth) + scores, kLine);
+}
+
+void attention(const Attention& p, float* scratch, Threads& threads) {
+  each_matrix(p.batch, p.queries, p.length * (p.depth + p.value_depth), threads, [&](Index index, Range rows, int thread) {
+    float* keys = scratch + thread * attention_scratch(p);
+    float* values = keys + packed_size(p.depth, p.length);
+    float* scores = values + packed_size(p.length, p.value_depth);
+    const Index stride = round_up(p.length, kLine) | kLine;
+    pack(matrix_at(p.keys, p.batch, index), p.keys, p.depth, p.length, keys);
+    pack(matrix_at(p.values, p.batch, index), p.values, p.length, p.value_depth, values);
+    if (p.alpha != 1) activate_span({kIdentity, 0, 0, 0, 0, p.alpha, 0}, keys, keys, packed_size(p.depth, p.length));
+    const float* q = matrix_at(p.q, p.batch, index);
+    const float* mask = p.mask.data ? matrix_at(p.mask, p.batch, index) : nullptr;
+    float* out = matrix_at(p.out, p.batch, index);
+    for (Index begin = rows.begin; begin < rows.end; begin += kQueryBlock) {
+      const Index m = min(kQueryBlock, rows.end - begin);
+      Gemm g{m, p.length, p.depth, q + begin * p.q.row, p.q.row, keys, scores, stride, nullptr, p.mask.row, {}};
+      g.epilogue.activation.scale = 1;
+      if (mask) g.residual = mask + begin * p.mask.row;
+      gemm_panels(g, {0, Panels(p.length).count});
+      for (Index r = 0; r < m; ++r) softmax_row(scores + r * stride, scores + r * stride, p.length);
+      multiply(m, p.value_depth, p.length, scores, stride, values, out + begin * p.out.row, p.out.row, 1);
+    }
+  });
+}
+
+}  // namespace pl::PL_ISA

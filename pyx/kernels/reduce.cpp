@@ -1,0 +1,129 @@
+// Reductions along one axis, and the normalisations built on them.
+#include "epilogue.h"
+
+namespace pl::PL_ISA {
+namespace {
+
+// Long axes are reduced in chunks, which spreads them over threads and bounds the rounding error. The count depends
+// on the shape alone, so the result does not depend on the threads.
+Index chunks_of(const Axis& axis) { return clamp(min(axis.length * axis.inner / 8192, axis.length / 16), 1, 64); }
+
+template <class Combine>
+void reduce_block(const float* x, Index length, Index inner, Index pitch, float* y, float identity, const Combine& combine) {
+  if (pitch == 1) {
+    *y = fold(length, identity, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); }, combine);
+    return;
+  }
+  each_vector(inner, [&](Index c, auto access) PL_LAMBDA {
+    Vec chains[4] = {splat(identity), splat(identity), splat(identity), splat(identity)};
+    const float* p = x + c;
+    Index i = 0;
+    for (; i + 4 <= length; i += 4, p += 4 * pitch) {
+      PL_UNROLL
+      for (int j = 0; j < 4; ++j) chains[j] = combine(chains[j], access.get(p + j * pitch));
+    }
+    for (; i < length; ++i, p += pitch) chains[0] = combine(chains[0], access.get(p));
+    access.put(y + c, combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])));
+  });
+}
+
+template <class Combine>
+void reduce_with(const Axis& axis, const float* x, float* y, float* scratch, Threads& threads, float identity,
+                 const Combine& combine) {
+  const Index chunks = chunks_of(axis), inner = axis.inner;
+  float* partial = chunks == 1 ? y : scratch;
+  parallel_range(threads, axis.outer * chunks, axis.length * inner / chunks, [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) {
+      const Range rows = chunks == 1 ? Range{0, axis.length} : share(axis.length, task % chunks, chunks);
+      const float* from = x + ((chunks == 1 ? task : task / chunks) * axis.length + rows.begin) * axis.pitch;
+      reduce_block(from, rows.end - rows.begin, inner, axis.pitch, partial + task * inner, identity, combine);
+    }
+  });
+  for (Index o = 0; chunks > 1 && o < axis.outer; ++o) {
+    reduce_block(partial + o * chunks * inner, chunks, inner, inner, y + o * inner, identity, combine);
+  }
+}
+
+// Softmax down the rows of one vector of columns.
+template <class Access>
+PL_INLINE void softmax_columns(const float* x, float* y, Index length, Index stride, Access access) {
+  Vec top = splat(-INFINITY), sum = splat(0);
+  for (Index i = 0; i < length; ++i) top = max(top, access.get(x + i * stride));
+  for (Index i = 0; i < length; ++i) {
+    const Vec e = exp(access.get(x + i * stride) - top);
+    access.put(y + i * stride, e);
+    sum = sum + e;
+  }
+  const Vec factor = splat(1) / sum;
+  for (Index i = 0; i < length; ++i) access.put(y + i * stride, access.get(y + i * stride) * factor);
+}
+
+}  // namespace
+
+Index reduce_scratch(const Axis& axis) { return chunks_of(axis) == 1 ? 0 : axis.outer * chunks_of(axis) * axis.inner; }
+
+void reduce(int kind, const Axis& axis, const float* x, float* y, float* scratch, Threads& threads) {
+  // max and min keep a NaN in their second argument only, so one in the first is passed on by hand.
+  auto unless_nan = [](Vec a, Vec result) PL_LAMBDA { return if_less(splat(-1), abs(a), result, a); };
+  if (kind == kMax) {
+    reduce_with(axis, x, y, scratch, threads, -INFINITY, [=](Vec a, Vec b) PL_LAMBDA { return unless_nan(a, max(a, b)); });
+  } else if (kind == kMin) {
+    reduce_with(axis, x, y, scratch, threads, INFINITY, [=](Vec a, Vec b) PL_LAMBDA { return unless_nan(a, min(a, b)); });
+  } else {
+    reduce_with(axis, x, y, scratch, threads, 0.f, [](Vec a, Vec b) PL_LAMBDA { return a + b; });
+  }
+  if (kind != kMean) return;
+  const Vec length = splat(float(axis.length));
+  each_vector(axis.outer * axis.inner, [&](Index i, auto access) PL_LAMBDA { access.put(y + i, access.get(y + i) / length); });
+}
+
+void softmax_row(const float* x, float* y, Index length) {
+  const Vec top = splat(fold(
+      length, -INFINITY, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); },
+      [](Vec a, Vec b) PL_LAMBDA { return max(a, b); }));
+  const float sum = sum_of(length, [&](Index i, auto access) PL_LAMBDA {
+    const Vec e = exp(access.get(x + i) - top);
+    access.put(y + i, e);
+    return e;
+  });
+  const Vec factor = splat(1 / sum);
+  each_vector(length, [&](Index i, auto access) PL_LAMBDA { access.put(y + i, access.get(y + i) * factor); });
+}
+
+void softmax(const Axis& axis, const float* x, float* y, Threads& threads) {
+  const Index length = axis.length, inner = axis.inner, vectors = ceil_div(inner, kLanes);
+  parallel_range(threads, axis.outer * vectors, 4 * length * min(inner, kLanes), [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) {
+      if (inner == 1) {
+        softmax_row(x + task * length, y + task * length, length);
+      } else {
+        const Index column = task % vectors * kLanes, offset = task / vectors * length * inner + column;
+        softmax_columns(x + offset, y + offset, length, inner, Partial(min(kLanes, inner - column)));
+      }
+    }
+  });
+}
+
+void layer_norm(const LayerNorm& p, Threads& threads) {
+  const Index length = p.length;
+  parallel_range(threads, p.rows, 2 * length, [&](Index begin, Index end) {
+    for (Index row = begin; row < end; ++row) {
+      const float* x = p.x + row * length;
+      float* y = p.y + row * length;
+      const Vec mean = splat(sum_of(length, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); }) / length);
+      const float variance = sum_of(length, [&](Index i, auto access) PL_LAMBDA {
+                               const Vec deviation = access.get(x + i) - mean;
+                               return deviation * deviation;
+                             }) / length;
+      const Vec factor = splat(1) / sqrt(splat(variance + p.epsilon));
+      each_vector(length, [&](Index i, auto access) PL_LAMBDA {
+        const Vec scale = p.scale ? access.get(p.scale + i) * factor : factor;
+        access.put(y + i, fma(access.get(x + i) - mean, scale, p.bias ? access.get(p.bias + i) : splat(0)));
+      });
+      if (p.mean) p.mean[row] = first(mean);
+      if (p.variance) p.variance[row] = variance;
+    }
+  });
+}
+
+}  // namespace pl::PL_ISA
