@@ -1,0 +1,87 @@
+"""Questions that several rules ask of an operator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..framework import OpDesc
+from .graph import Graph, result_of
+
+CONVS = ("conv2d", "depthwise_conv2d")
+TRANSPOSED_CONVS = ("conv2d_transpose", "depthwise_conv2d_transpose")
+MATMULS = ("matmul", "matmul_v2", "bmm")
+TRANSPOSES = ("transpose2", "transpose")
+NEAREST = ("nearest_interp", "nearest_interp_v2")
+INTERPOLATIONS = (*NEAREST, "bilinear_interp", "bilinear_interp_v2", "bicubic_interp", "bicubic_interp_v2")
+ARITHMETIC = tuple(f"elementwise_{name}" for name in ("add", "sub", "mul", "div", "max", "min"))
+
+
+def only_input(op: OpDesc, slot: str = "X") -> str | None:
+    """The variable in `slot`, if the operator reads nothing else, so that all its settings are attributes."""
+    names = op.input_names
+    return names[0] if len(names) == 1 and op.input(slot) else None
+
+
+def unary(op_type: str, source: str, result: str, **attrs: Any) -> OpDesc:
+    return OpDesc(op_type, {"X": [source]}, {"Out": [result]}, attrs)
+
+
+def redirected(op: OpDesc, result: str) -> OpDesc:
+    """A copy of `op` that writes only its main output, under another name."""
+    copy = op.copy()
+    copy.outputs = {slot: [result] for slot, names in op.outputs.items() if names == [result_of(op)]}
+    return copy
+
+
+def operand_orders(op: OpDesc) -> tuple[tuple[str, str], tuple[str, str]]:
+    x, y = op.input("X")[0], op.input("Y")[0]
+    return (x, y), (y, x)
+
+
+def is_nchw(op: OpDesc) -> bool:
+    return op.attrs.get("data_format", op.attrs.get("data_layout", "NCHW")) in ("NCHW", "AnyLayout")
+
+
+def is_global_pool(op: OpDesc) -> bool:
+    adaptive = op.attrs.get("adaptive", False) and op.attrs.get("ksize") == [1, 1]
+    return op.type == "pool2d" and (adaptive or op.attrs.get("global_pooling", False))
+
+
+def is_pointwise(graph: Graph, op: OpDesc) -> bool:
+    """Whether a convolution only mixes the channels of each pixel, by constant weights."""
+    weights = graph.constant_input(op, "Filter")
+    return (
+        weights is not None
+        and weights.shape[2:] == (1, 1)
+        and op.attrs.get("groups", 1) == 1
+        and op.attrs.get("strides", [1, 1]) == [1, 1]
+        and not any(op.attrs.get("paddings", ()))
+    )
+
+
+def matmul_transposes(op: OpDesc) -> tuple[bool, bool]:
+    attrs = op.attrs
+    return bool(attrs.get("trans_x") or attrs.get("transpose_X")), bool(
+        attrs.get("trans_y") or attrs.get("transpose_Y")
+    )
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """factor * source + shift"""
+
+    source: str
+    factor: float = 1.0
+    shift: float = 0.0
+
+
+def as_scaled(op: OpDesc | None) -> Scaled | None:
+    source = only_input(op) if op is not None and op.type == "scale" else None
+    if op is None or source is None:
+        return None
+    factor, shift = op.attrs.get("scale", 1.0), op.attrs.get("bias", 0.0)
+    return Scaled(source, factor, shift if op.attrs.get("bias_after_scale", True) else shift * factor)
+
+
+def through_scale(graph: Graph, name: str) -> Scaled:
+    """`name` in terms of the input of the scale operator that made it, or of itself."""
+    return as_scaled(graph.producer(name, "scale")) or Scaled(name)

@@ -1,0 +1,31 @@
+"""Give each value of a variable that is written several times a name of its own, so that rules can move its readers."""
+
+from collections import Counter
+from collections.abc import Set
+
+from ..framework import BlockDesc, dataflow
+from .graph import Workspace
+
+
+def rename_rewritten(workspace: Workspace, block: BlockDesc, shared: Set[str]) -> None:
+    """The last value keeps the name, since that is the one that anything outside sees."""
+    program = workspace.program
+    writes_left = Counter(name for op in block.ops for name in dataflow.writes(program, op))
+    renamable = {v.name for v in block.vars if writes_left[v.name] > 1 and not v.persistable and v.kind == "lod_tensor"}
+    renamable -= shared
+    for op in block.ops:
+        if dataflow.sub_blocks(op) or op.type in ("feed", "select_output"):
+            renamable.difference_update(dataflow.reads(program, op), op.output_names)
+    current: dict[str, str] = {}
+    for op in block.ops if renamable else ():
+        if op.type != "fetch":
+            op.inputs = {slot: [current.get(name, name) for name in names] for slot, names in op.inputs.items()}
+        for names in op.outputs.values():
+            for position, name in enumerate(names):
+                if name in renamable:
+                    writes_left[name] -= 1
+                    # The declaration describes only one of the values.
+                    workspace.vars[name].shape = workspace.vars[name].dtype = None
+                    names[position] = current[name] = (
+                        workspace.declare(block, name, None, None) if writes_left[name] else name
+                    )
