@@ -15,7 +15,7 @@ _SIGNATURES = {
     "pickle": rb"\x80[\2-\5]",
     "onnx": rb"\x08[\1-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
     "pdmodel": rb"\n[\x80-\xff]{0,4}[\0-\x7f]\x08",
-    "archive": rb"PK\3\4|\x1f\x8b|\xfd7zXZ|BZh\d|.{257}ustar",
+    "archive": rb"PK\x03\x04|\x1f\x8b|\xfd7zXZ|BZh\d|.{257}ustar",
 }
 
 # Kinds that are never part of an inference model.

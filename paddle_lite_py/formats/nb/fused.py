@@ -118,7 +118,7 @@ def _attention(chain: Chain, op: OpDesc) -> None:
 
     The int8 form folds every step size into its scales, so that Q, K and V come out as whole numbers.
     """
-    attrs, int8 = op.attrs, op.attrs.get("enable_int8", False)
+    attrs, int8 = op.attrs, "fc0_scale" in op.attrs
     weight = np.asarray(chain.weights[op.inputs["W"][0]])
     bias = np.ravel(chain.weights[op.inputs["Bias"][0]])
     if int8:
