@@ -17,6 +17,8 @@ class Rewriter:
     def __init__(self, program: ProgramDesc) -> None:
         self._declared = {var.name: var for block in program.blocks for var in block.vars}
         self._block = program.blocks[0]
+        # Of results whose operator's attributes show it.
+        self.evident_ranks: dict[str, int] = {}
 
     def rewrite(self, block: BlockDesc) -> None:
         self._block = block
@@ -144,6 +146,23 @@ def _batch_norm(_: Rewriter, op: OpDesc) -> None:
         op.outputs[f"{slot}Out"] = op.input(slot)
 
 
+def _matmul(to: Rewriter, op: OpDesc) -> None:
+    """A pass of 2.6 crashes on a matmul_v2 unless an operand has a declared rank, and those from a .nb have none."""
+    if any(to.var(name).shape is not None for name in op.input_names):
+        return
+    for name in op.input_names:
+        if rank := to.evident_ranks.get(name):
+            to.var(name).shape = (-1,) * rank
+            return
+    op.type = "matmul"
+    op.attrs = {"transpose_X": op.attrs.get("trans_x", False), "transpose_Y": op.attrs.get("trans_y", False)}
+
+
+def _note_rank(to: Rewriter, op: OpDesc) -> None:
+    if op.input_names == op.input("X"):
+        to.evident_ranks[op.outputs["Out"][0]] = len(op.attrs.get("axis" if op.type == "transpose2" else "shape", ()))
+
+
 def _clip(_: Rewriter, op: OpDesc) -> None:
     """2.6 wants the attributes even where tensors override them, here and in the rules below."""
     limit = float(np.finfo(np.float32).max)
@@ -210,10 +229,12 @@ _RULES: dict[str, Callable[[Rewriter, OpDesc], None]] = {
     "fill_constant": _fill_constant,
     "hard_swish": _hard_swish,
     "masked_fill": _masked_fill,
+    "matmul_v2": _matmul,
     "one_hot": _one_hot,
     "pad2d": _pad2d,
     "pad3d": _pad3d,
     "relu6": _relu6,
+    "reshape2": _note_rank,
     "rnn_memory_helper": _rename("assign"),
     "round": _round,
     "set_value": _set_value,
@@ -221,4 +242,5 @@ _RULES: dict[str, Callable[[Rewriter, OpDesc], None]] = {
     "split": _split,
     "strided_slice": _slice,
     "swish": _swish,
+    "transpose2": _note_rank,
 }

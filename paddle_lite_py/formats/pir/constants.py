@@ -8,6 +8,12 @@ from .rules import Inputs, Ints, Number, Rule
 SHAPE = Ints("shape", "ShapeTensor", "ShapeTensorList")
 
 
+def _full(builder: Builder, node: Node) -> None:
+    # The placeholder for a loop variable that has no first value is declared with the type of the later ones.
+    node.out.shape = tuple(node.attrs["shape"])
+    builder.fill(node.attrs["value"] if node.type == "full" else int(node.type == "ones"), node.out)
+
+
 def _listed_values(builder: Builder, node: Node) -> None:
     out = node.out if node.out.dtype in VALUES_ATTRS else node.out.like(dtype="float32")
     values = node.attrs["values" if node.type == "assign_value" else "value"]
@@ -45,9 +51,7 @@ def _stack(builder: Builder, node: Node) -> None:
 _FULL_LIKE = Rule("fill_any_like", "X", Number("value", convert=float))
 
 TRANSLATIONS: dict[str, Translation] = {
-    "full": lambda b, node: b.fill(node.attrs["value"], node.out),
-    "zeros": lambda b, node: b.fill(0, node.out),
-    "ones": lambda b, node: b.fill(1, node.out),
+    **dict.fromkeys(("full", "zeros", "ones"), _full),
     "full_int_array": _listed_values,
     "assign_value": _listed_values,
     "full_with_tensor": _full_with_tensor,

@@ -89,9 +89,9 @@ class Rule:
     """One operation as one operator.
 
     Each operand is a slot name, several of them in one string, or a Number or an Ints; `out` names the results' slots.
-    A slot of `_` is left out, as is an output slot ending in `?` whose value nothing reads. Attributes keep their
-    names but for `rename` ("old=new ..."; no new name drops it). `adds` are attributes that the operator gains.
-    `newer` gives, for attributes that Paddle 2.6 lacks, the value at which they mean nothing and are dropped.
+    A slot of `_` is left out, as is an output slot ending in `?` whose value nothing reads. `Slot:dtype` casts.
+    Attributes keep their names but for `rename` ("old=new ..."; no new name drops it). `adds` are attributes that
+    the operator gains. `newer` gives, for attributes that 2.6 lacks, the value at which they mean nothing and go.
     """
 
     def __init__(
@@ -128,7 +128,8 @@ class Rule:
             if value is None or operand == "_":
                 continue
             if isinstance(operand, str):
-                inputs[operand] = value
+                slot, _, dtype = operand.partition(":")
+                inputs[slot] = [builder.as_dtype(each, dtype) for each in value.tensors] if dtype else value
             else:
                 operand.bind(builder, value, inputs, attrs)
         outputs = {

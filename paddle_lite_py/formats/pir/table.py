@@ -198,13 +198,13 @@ _VISION: dict[str, Translation] = {
     "box_coder": Rule("box_coder", "PriorBox PriorBoxVar TargetBox", out="OutputBox"),
     "collect_fpn_proposals": Rule(
         "collect_fpn_proposals",
-        "MultiLevelRois MultiLevelScores MultiLevelRoIsNum",
+        "MultiLevelRois MultiLevelScores MultiLevelRoIsNum:int32",
         out="FpnRois RoisNum",
         rename="post_nms_topn=post_nms_topN",
     ),
     "correlation": Rule("correlation", "Input1 Input2", out="Output"),
     "distribute_fpn_proposals": Rule(
-        "distribute_fpn_proposals", "FpnRois RoisNum", out="MultiFpnRois MultiLevelRoIsNum RestoreIndex"
+        "distribute_fpn_proposals", "FpnRois RoisNum:int32", out="MultiFpnRois MultiLevelRoIsNum RestoreIndex"
     ),
     "generate_proposals": Rule(
         "generate_proposals_v2",
@@ -214,11 +214,11 @@ _VISION: dict[str, Translation] = {
     ),
     "grid_sample": Rule("grid_sampler", "X Grid", out="Output"),
     "matrix_nms": Rule("matrix_nms", "BBoxes Scores", out="Out Index RoisNum"),
-    "multiclass_nms3": Rule("multiclass_nms3", "BBoxes Scores RoisNum", out="Out Index NmsRoisNum"),
+    "multiclass_nms3": Rule("multiclass_nms3", "BBoxes Scores RoisNum:int32", out="Out Index NmsRoisNum"),
     "nms": Rule("nms", "Boxes", out="KeepBoxesIdxs", rename="threshold=iou_threshold"),
     "prior_box": Rule("prior_box", "Input Image", out="Boxes Variances"),
-    **_family("psroi_pool roi_align", "X ROIs RoisNum"),
-    "roi_pool": Rule("roi_pool", "X ROIs RoisNum", out="Out Argmax?"),
+    **_family("psroi_pool roi_align", "X ROIs RoisNum:int32"),
+    "roi_pool": Rule("roi_pool", "X ROIs RoisNum:int32", out="Out Argmax?"),
     "yolo_box": Rule("yolo_box", "X ImgSize", out="Boxes Scores"),
 }
 
