@@ -54,6 +54,8 @@ class IndexSelect(Operator):
 
 @register("gather_nd")
 class GatherNd(Operator):
+    lod_from = "X"
+
     def compute(self) -> None:
         x, index = self.input("X"), index_input(self, "Index")
         key = coordinates(index)

@@ -45,14 +45,6 @@ def _index(operator: Operator) -> int:
     return int(index.item())
 
 
-@register("create_array")
-class CreateArray(Operator):
-    pure = False
-
-    def compute(self) -> None:
-        self.output_vars("Out")[0]._value = []
-
-
 @register("write_to_array")
 class WriteToArray(Operator):
     pure = False
