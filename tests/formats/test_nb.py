@@ -188,6 +188,11 @@ def test_copies_between_devices_change_nothing():
     check(convolved(), ops, {"x": X}, {"w": FILTER, "b": BIAS, "b/target_trans": None})
 
 
+def test_a_list_that_lite_could_not_save_is_ignored():
+    constant = op("assign_value", {}, {"Out": "y"}, dtype=5, shape=[2], fp32_values=[1.0, 2.0], fp64_values=0)
+    check([1, 2], [constant], {})
+
+
 def test_reused_names_are_written_once_and_declare_no_shape():
     ops = [
         op("scale", {"X": "x"}, {"Out": "y"}, **SCALE),

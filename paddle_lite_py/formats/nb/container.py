@@ -63,6 +63,9 @@ def _read_op(table: Table) -> OpDesc:
         name, attr_type = attr.text(0), attr.number(1, "<i")
         if attr_type not in _ATTR_READERS:
             raise Error(f"attribute {name!r} of operator {op.type} has unknown type {attr_type}")
+        # Lite 2.12 has no lists of doubles, and leaves the integer 0 in the place of one.
+        if name == "fp64_values" and attr_type == 0:
+            continue
         op.attrs[name] = _ATTR_READERS[attr_type](attr)
         # Lite saves a block's index as a plain integer.
         if name == "sub_block" and attr_type == 0:
