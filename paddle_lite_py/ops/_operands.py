@@ -42,10 +42,6 @@ def extents(op: Operator, name: str, count: int, default: int | None = None, lea
     return values
 
 
-def is_channels_last(op: Operator, name: str = "data_format") -> bool:
-    return op.choice(name, "NCHW", ("NCHW", "NHWC", "NCDHW", "NDHWC", "AnyLayout")) in ("NHWC", "NDHWC")
-
-
 def offsets_of(counts: np.ndarray | list[int]) -> list[int]:
     return [0, *np.cumsum(counts, dtype=np.int64).tolist()]
 

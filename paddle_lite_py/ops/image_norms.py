@@ -5,11 +5,11 @@ import numpy as np
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
 from ._operands import check_shape, positive
-from .rearrange import ImageOperator
+from .rearrange import ImageTransform
 
 
 @register("lrn")
-class Lrn(ImageOperator):
+class Lrn(ImageTransform):
     lod_from = "X"
 
     def _transform(self, x: np.ndarray) -> np.ndarray:

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from .._native.image import is_channels_last
 from .._native.operator import Operator, register
 from ..framework import Error
-from ._operands import is_channels_last, positive, shaped
+from ._operands import positive, shaped
 
 
 def _divide(size: int, parts: int, what: str) -> int:
@@ -13,11 +14,11 @@ def _divide(size: int, parts: int, what: str) -> int:
     return size // parts
 
 
-class ImageOperator(Operator):
+class ImageTransform(Operator):
     """X to Out, in either data format. A subclass defines `_transform`, on NCHW."""
 
     def prepare(self) -> None:
-        self._channels_last = is_channels_last(self)
+        self._channels_last = is_channels_last(self, "data_format")
 
     def compute(self) -> None:
         if self._channels_last:
@@ -31,7 +32,7 @@ class ImageOperator(Operator):
 
 
 @register("pixel_shuffle")
-class PixelShuffle(ImageOperator):
+class PixelShuffle(ImageTransform):
     def _transform(self, x: np.ndarray) -> np.ndarray:
         factor = positive(self, "upscale_factor", 1)
         batch, channels, height, width = x.shape
@@ -45,7 +46,7 @@ class PixelShuffle(ImageOperator):
 
 
 @register("pixel_unshuffle")
-class PixelUnshuffle(ImageOperator):
+class PixelUnshuffle(ImageTransform):
     def _transform(self, x: np.ndarray) -> np.ndarray:
         factor = positive(self, "downscale_factor", 1)
         batch, channels = x.shape[:2]
@@ -55,7 +56,7 @@ class PixelUnshuffle(ImageOperator):
 
 
 @register("channel_shuffle", "shuffle_channel")
-class ChannelShuffle(ImageOperator):
+class ChannelShuffle(ImageTransform):
     def _transform(self, x: np.ndarray) -> np.ndarray:
         groups = positive(self, "groups" if self.type == "channel_shuffle" else "group", 1)
         grouped = x.reshape(len(x), groups, _divide(x.shape[1], groups, "channel count"), *x.shape[2:])
@@ -63,7 +64,7 @@ class ChannelShuffle(ImageOperator):
 
 
 @register("space_to_depth")
-class SpaceToDepth(ImageOperator):
+class SpaceToDepth(ImageTransform):
     """Darknet's reorg layer: it spreads channels over pixels, and then reads that memory under the opposite shape."""
 
     def _transform(self, x: np.ndarray) -> np.ndarray:
@@ -75,7 +76,7 @@ class SpaceToDepth(ImageOperator):
 
 
 @register("temporal_shift")
-class TemporalShift(ImageOperator):
+class TemporalShift(ImageTransform):
     def _transform(self, x: np.ndarray) -> np.ndarray:
         frames = positive(self, "seg_num")
         ratio = np.float32(self.attr("shift_ratio", 0.25))
@@ -93,7 +94,7 @@ class TemporalShift(ImageOperator):
 
 
 @register("maxout")
-class Maxout(ImageOperator):
+class Maxout(ImageTransform):
     def prepare(self) -> None:
         self._channels_last = self.choice("axis", 1, (1, 3, -1)) != 1
 

@@ -1,0 +1,3 @@
+import numpy as np
+
+def sample_planes(images: np.ndarray, points: np.ndarray) -> np.ndarray: ...

@@ -1,0 +1,127 @@
+"""Pooling over three axes, and pooling that records where each maximum was. Both go one axis at a time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._native.image import is_channels_last
+from .._native.operator import Operator, register
+from ..framework import Error
+from ..framework.windows import resolve_padding
+from ._operands import extents, real, shaped
+
+
+class _Bins(NamedTuple):
+    """The windows along one axis."""
+
+    # [windows, longest]: the positions in each. A short window repeats its last, and `inside` is false there.
+    positions: np.ndarray
+    inside: np.ndarray
+    # The length of each, counting padding.
+    padded_lengths: np.ndarray
+
+
+def _bins(starts: np.ndarray, ends: np.ndarray, size: int) -> _Bins:
+    first, stop = np.maximum(starts, 0)[:, None], np.minimum(ends, size)[:, None]
+    positions = first + np.arange(max((stop - first).max(), 1))
+    return _Bins(np.minimum(positions, stop - 1).clip(0, size - 1), positions < stop, ends - starts)
+
+
+def _along(values: np.ndarray, axis: int, rank: int) -> np.ndarray:
+    """`values` shaped to broadcast from `axis` on."""
+    return values.reshape(values.shape + (1,) * (rank - axis - 1))
+
+
+class _Pooling(Operator):
+    def _axes(self, sizes: tuple[int, ...]) -> list[_Bins]:
+        rank = len(sizes)
+        if self.attr("global_pooling", False):
+            return [_bins(np.array([0]), np.array([size]), size) for size in sizes]
+        kernel = extents(self, "ksize", rank)
+        if self.attr("adaptive", False):
+            edges = [np.arange(count + 1) * size / count for count, size in zip(kernel, sizes, strict=True)]
+            return [
+                _bins(edge[:-1].astype(np.intp), np.ceil(edge[1:]).astype(np.intp), size)
+                for edge, size in zip(edges, sizes, strict=True)
+            ]
+        strides, algorithm = extents(self, "strides", rank, 1), self.attr("padding_algorithm", "EXPLICIT")
+        if any(dilation != 1 for dilation in self.ints("dilations", default=[])):
+            raise Error("dilated pooling is not supported")
+        pads = resolve_padding(self.ints("paddings", default=[0] * rank), algorithm, sizes, kernel, strides)
+        return [self._sliding(*axis) for axis in zip(sizes, kernel, strides, pads, strict=True)]
+
+    def _sliding(self, size: int, length: int, stride: int, pads: tuple[int, int]) -> _Bins:
+        room = size + sum(pads) - length + (stride - 1 if self.attr("ceil_mode", False) else 0)
+        # C's division, under which a window that is a little too long still has one place.
+        count = math.trunc(room / stride) + 1
+        if count < 1:
+            raise Error(f"a window of {length} does not fit in {size + sum(pads)}, the size with padding")
+        starts = np.arange(count) * stride - pads[0]
+        # Paddle takes the leading padding for both ends here.
+        return _bins(starts, np.minimum(starts + length, size + pads[0]), size)
+
+
+def _candidates(x: np.ndarray, axis: int, bins: _Bins, filler: float) -> np.ndarray:
+    """`x` with `axis` replaced by [longest, windows], and `filler` where a window has no value."""
+    values = x.take(bins.positions.T, axis)
+    return values if bins.inside.all() else np.where(_along(bins.inside.T, axis, x.ndim), values, filler)
+
+
+@register("pool3d")
+class Pool3d(_Pooling):
+    def prepare(self) -> None:
+        self._is_max = self.choice("pooling_type", None, ("max", "avg")) == "max"
+        self._first_axis = 1 if is_channels_last(self, "data_format") else 2
+
+    def compute(self) -> None:
+        x = real(self, "X", *("NDHWC" if self._first_axis == 1 else "NCDHW"))
+        for axis, bins in enumerate(self._axes(x.shape[self._first_axis :][:3]), self._first_axis):
+            if self._is_max:
+                x = _candidates(x, axis, bins, np.finfo(x.dtype).min).max(axis)
+            else:
+                lengths = bins.inside.sum(axis=1) if self.attr("exclusive", True) else bins.padded_lengths
+                x = _candidates(x, axis, bins, 0).sum(axis) / _along(lengths.astype(x.dtype), axis, x.ndim)
+        self.set_output("Out", x)
+
+
+@register("max_pool2d_with_index", "max_pool3d_with_index")
+class MaxPoolWithIndex(_Pooling):
+    def compute(self) -> None:
+        x = real(self, "X", *("NCDHW" if "3d" in self.type else "NCHW"))
+        sizes, lowest = x.shape[2:], np.finfo(x.dtype).min
+        places = np.broadcast_to(np.arange(math.prod(sizes), dtype=np.int32).reshape(sizes), x.shape)
+        # The last axis goes first, so that of equal values the earliest in memory wins.
+        for axis, bins in reversed(list(enumerate(self._axes(sizes), 2))):
+            values = _candidates(x, axis, bins, lowest)
+            best = values.argmax(axis, keepdims=True)
+            x = np.take_along_axis(values, best, axis).squeeze(axis)
+            if self.has_output("Mask"):
+                places = np.take_along_axis(_candidates(places, axis, bins, -1), best, axis).squeeze(axis)
+        self.set_output("Out", x)
+        self.set_output("Mask", places)
+
+
+@register("unpool", "unpool3d")
+class Unpool(Operator):
+    def prepare(self) -> None:
+        self.choice("unpooling_type", "max", ("max",))
+        self.choice("data_format", "NCHW", ("NCHW", "NCDHW"))
+
+    def compute(self) -> None:
+        x = shaped(self, "X", *("NCDHW" if "3d" in self.type else "NCHW"))
+        indices, sizes = shaped(self, "Indices", *x.shape), self._out_sizes(x.shape[2:])
+        out = np.zeros((*x.shape[:2], math.prod(sizes)), x.dtype)
+        if indices.size:
+            if indices.min() < 0 or indices.max() >= out.shape[2]:
+                raise Error(f"Indices runs from {indices.min()} to {indices.max()}, outside an output of {sizes}")
+            np.put_along_axis(out, indices.reshape(*x.shape[:2], -1), x.reshape(*x.shape[:2], -1), axis=2)
+        self.set_output("Out", out.reshape(*x.shape[:2], *sizes))
+
+    def _out_sizes(self, sizes: tuple[int, ...]) -> list[int]:
+        rank = len(sizes)
+        if any(given := self.ints("output_size", default=[])):
+            return given[-rank:]
+        strides, pads = extents(self, "strides", rank, 1), extents(self, "paddings", rank, 0, least=0)
+        axes = zip(sizes, strides, pads, extents(self, "ksize", rank), strict=True)
+        return [(size - 1) * stride - 2 * pad + length for size, stride, pad, length in axes]
