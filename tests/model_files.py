@@ -108,12 +108,12 @@ def _nb_attr(name, value):
     return {0: name, 1: ("i", code), field: (layout, value) if layout else value}
 
 
-def _nb_block(ops, inputs, weights):
-    """As Lite does, declare every name in each block that uses it. Activations get a shape that is wrong."""
+def _nb_block(ops, shapes, weights):
+    """As Lite does, declare every name in each block that uses it. Activations get no dimensions, unless `shapes` has them."""
     variables = [
         {
             0: name,
-            1: {0: ("i", _kind(name)), 2: {0: {0: ("i", 5), 1: np.array(inputs.get(name, [99]), "<i8")}}},
+            1: {0: ("i", _kind(name)), 2: {0: {0: ("i", 5), 1: np.array(shapes.get(name, []), "<i8")}}},
             2: ("?", name in weights or _kind(name) != 7),
         }
         for name in _names(ops)
@@ -130,9 +130,10 @@ def _nb_block(ops, inputs, weights):
     return {2: variables, 3: tables}
 
 
-def nb(ops, inputs, outputs, weights, sub_blocks=(), meta_version=2):
+def nb(ops, inputs, outputs, weights, sub_blocks=(), meta_version=2, shapes=None):
     """A weight of None is declared but not stored."""
-    blocks = [_nb_block(each, inputs, weights) for each in (with_ends(ops, inputs, outputs), *sub_blocks)]
+    shapes = {**inputs, **(shapes or {})}
+    blocks = [_nb_block(each, shapes, weights) for each in (with_ends(ops, inputs, outputs), *sub_blocks)]
     program = flatbuffer({0: blocks, 1: {0: ("q", 2_006_002)}})
     tensors = [
         {

@@ -197,14 +197,15 @@ def test_reused_names_are_written_once_and_declare_no_shape():
     ops = [
         op("scale", {"X": "x"}, {"Out": "y"}, **SCALE),
         op("tanh", {"X": "y"}, {"Out": "x"}),
-        op("elementwise_mul", {"X": "x", "Y": "y"}, {"Out": "y"}),
+        op("assign", {"X": "x"}, {"Out": "once"}),
+        op("elementwise_mul", {"X": "once", "Y": "y"}, {"Out": "y"}),
     ]
     check(np.tanh(2 * X + 1) * (2 * X + 1), ops, {"x": X})
-    program = load(ops, {"x": X}).origin_program
+    program = load(ops, {"x": X}, shapes={"y": [7], "once": X.shape}).origin_program
     written = [name for each in program.blocks[0].ops for name in each.output_names]
     assert len(written) == len(set(written))
     assert (program.input_names, program.output_names) == (["x"], ["y"])
-    assert {var.name: var.shape for var in program.blocks[0].vars if var.shape} == {"x": X.shape}
+    assert {var.name: var.shape for var in program.blocks[0].vars if var.shape} == {"x": X.shape, "once": X.shape}
 
 
 def test_a_loop_shares_its_variables_with_the_outer_block():

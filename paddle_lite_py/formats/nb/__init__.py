@@ -13,6 +13,7 @@ def read_model(data: bytes) -> tuple[ProgramDesc, dict[str, LoDTensor]]:
     refuse_accelerator_ops(program)
     check_blocks(program)
     declared = {var.name: var for block in program.blocks for var in block.vars}
+    variables.forget_doubtful_shapes(program, declared)
     try:
         lower(program, weights, set(declared))
     except (LookupError, TypeError, ValueError, ArithmeticError) as error:

@@ -1,6 +1,6 @@
 """Lite has one scope for all blocks, and reuses names to save memory. Give each value its own name and home."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -16,6 +16,16 @@ def _blocks_using(program: ProgramDesc) -> dict[str, set[int]]:
             for name in op.input_names + op.output_names:
                 users[name].add(block.idx)
     return users
+
+
+def forget_doubtful_shapes(program: ProgramDesc, declared: dict[str, VarDesc]) -> None:
+    """A reused name has the shape of just one of its values, and Lite writes [] or [1] for scalars and unknowns."""
+    ops = [op for block in program.blocks for op in block.ops]
+    writes = Counter(name for op in ops for name in op.output_names)
+    fed = {name for op in ops if op.type == "feed" for name in op.output_names}
+    for name, var in declared.items():
+        if var.shape == () or (name not in fed and (writes[name] > 1 or var.shape == (1,))):
+            var.shape = None
 
 
 def rename_reused(program: ProgramDesc, declared: dict[str, VarDesc], weights: dict[str, LoDTensor]) -> None:
@@ -45,7 +55,7 @@ def rename_reused(program: ProgramDesc, declared: dict[str, VarDesc], weights: d
 def declare(program: ProgramDesc, declared: dict[str, VarDesc], weights: dict[str, LoDTensor]) -> None:
     """Declare each variable once, in the innermost block that encloses all its uses, and drop unused weights.
 
-    Only inputs and weights get a shape and dtype: what the file says of the others may describe another value.
+    Only inputs and weights get a dtype: Lite writes float32 for any that it does not know.
     """
     paths = {0: [0]}
     for index in reachable_blocks(program):
@@ -65,14 +75,13 @@ def declare(program: ProgramDesc, declared: dict[str, VarDesc], weights: dict[st
             values = np.asarray(weights[name])
             home, var = 0, VarDesc(name, values.shape, values.dtype, persistable=True)
         elif name in fed:
-            # Lite writes no dimensions both for a scalar and for a shape that it does not know.
-            var = VarDesc(name, saved.shape or None, saved.dtype, lod_level=saved.lod_level)
+            var = VarDesc(name, saved.shape, saved.dtype, lod_level=saved.lod_level)
         elif saved.kind != "lod_tensor":
             var = VarDesc(name, persistable=saved.persistable, kind=saved.kind)
         elif saved.persistable and name not in written:
             raise Error(f"weight {name!r} is missing")
         else:
-            var = VarDesc(name)
+            var = VarDesc(name, saved.shape)
         program.blocks[home].vars.append(var)
     for name in set(weights).difference(users):
         del weights[name]
