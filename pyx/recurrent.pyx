@@ -6,33 +6,27 @@ from libcpp.vector cimport vector
 import numpy as np
 
 from paddle_lite_py._native.operator import register
-from paddle_lite_py.framework import Error, Scope
-from paddle_lite_py.ops._lod import NO_LOD, checked_lengths, tensor_of
+from paddle_lite_py.framework import Error
+from paddle_lite_py.ops._lod import checked_lengths
 
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.kernels cimport Index
-from paddle_lite_py._native.planned cimport PlannedOperator, Value, aligned_floats, float_address, floats_of
+from paddle_lite_py._native.planned cimport Value, float_address, floats_of
+from paddle_lite_py._native.sequence cimport SequenceOperator, require_shape
 
-cdef dict ACTIVATIONS = {"sigmoid": k.kSigmoid, "tanh": k.kTanh, "relu": k.kClamp, "identity": k.kIdentity, "": k.kIdentity}
+cdef dict ACTIVATIONS = {
+    "sigmoid": k.kSigmoid, "tanh": k.kTanh, "relu": k.kClamp, "identity": k.kIdentity, "": k.kIdentity
+}
 
 
 cdef inline float* floats_at(Value value, Index offset) noexcept nogil:
     return <float*>NULL if value is None else floats_of(value) + offset
 
 
-cdef int require_shape(str slot, tuple shape, tuple expected) except -1:
-    if shape != expected:
-        raise Error(f"input {slot} has shape {list(shape)}; expected {list(expected)}")
-    return 0
-
-
-cdef class RecurrentOperator(PlannedOperator):
+cdef class RecurrentOperator(SequenceOperator):
     cdef vector[k.Sequence] sequences
     cdef k.Sequences batch
-    cdef Index rows
-    cdef Value x, hidden, first_hidden, first_cell
-    # The arrays that the kernels' arguments point into.
-    cdef list held
+    cdef Value hidden, first_hidden, first_cell
 
     cdef int set_sequences(self, list first_rows, list lengths, Index step_rows) except -1:
         cdef k.Sequence sequence
@@ -41,56 +35,8 @@ cdef class RecurrentOperator(PlannedOperator):
             sequence.index, sequence.first_row, sequence.length = index, first_rows[index], lengths[index]
             self.sequences.push_back(sequence)
         self.batch.items, self.batch.count, self.batch.step_rows = self.sequences.data(), len(lengths), step_rows
-        self.held, self.flops, self.method = [], 0, "recurrence"
+        self.method = "recurrence"
         return 0
-
-    cdef int set_product(self, k.Product* product, str slot, tag, matrix, const float* bias) except -1:
-        """`matrix` is a view of the input in `slot`, and `tag` tells it from any other."""
-        product.k, product.n = matrix.shape
-        if not matrix.size:
-            raise Error(f"input {slot} is empty")
-        packed = self.prepared(("recurrent", tag, matrix.shape, matrix.strides), (slot,), lambda: self.pack(matrix))
-        self.held.append(packed)
-        product.packed, product.bias = float_address(packed), bias
-        self.flops += 2.0 * self.rows * matrix.size
-        return 0
-
-    cdef pack(self, matrix):
-        cdef k.MatrixSource source
-        matrix = np.ascontiguousarray(matrix, np.float32)
-        source.data = float_address(matrix)
-        source.column_scale = NULL
-        source.depth, source.n = matrix.shape
-        source.taps, source.tap_stride, source.depth_stride, source.n_stride = 1, 0, source.n, 1
-        packed = aligned_floats(self.kernels.packed_size(source.depth, source.n))
-        self.kernels.pack_matrix(source, <float*>float_address(packed))
-        return packed
-
-    cdef void multiply(self, const k.Product& product, const float* rows, float* out) noexcept nogil:
-        cdef k.Gemm g
-        memset(&g, 0, sizeof(g))
-        g.m, g.n, g.k, g.lda, g.ldc = self.rows, product.n, product.k, product.k, product.n
-        g.a, g.packed_b, g.c = rows, product.packed, out
-        g.epilogue.bias, g.epilogue.activation.scale = product.bias, 1
-        if self.rows:
-            self.kernels.gemm(g, self.context.threads[0])
-
-    def compute_general(self):
-        """Other floating types are computed in float32."""
-        dtype, scope = self.input(self.data_slots[0]).dtype, Scope()
-        tensors = {v.name: (v.get_tensor(), slot) for slot, variables in self._input_vars.items() for v in variables}
-        for name, (tensor, slot) in tensors.items():
-            array = np.asarray(tensor)
-            if slot in self.data_slots and array.dtype.kind != "f":
-                raise Error(f"input {slot} is {array.dtype}; expected a floating type")
-            scope.var(name)._value = tensor_of(array.astype(np.float32) if slot in self.data_slots else array, tensor._lod)
-        results = scope.new_scope()
-        outputs = {slot: [results.var(f"{slot}@{n}").name for n in range(len(names))] for slot, names in self.outputs.items()}
-        type(self)(self.inputs, outputs, self.attrs, results).compute()
-        for slot, names in outputs.items():
-            made = [results.var(name)._value for name in names]
-            if None not in made:
-                self.set_outputs(slot, [np.asarray(tensor, dtype) for tensor in made], [tensor._lod for tensor in made])
 
 
 cdef class Rnn(RecurrentOperator):
@@ -131,14 +77,17 @@ cdef class Rnn(RecurrentOperator):
         if len(self.x.shape) != 3:
             raise Error(f"input Input has shape {list(self.x.shape)}; expected [steps, batch, features]")
         steps, batch, features = self.x.shape
-        self.rows = steps * batch
+        self.rows, self.held, self.flops = steps * batch, [], 0
         self.plan_states((self.layers * self.directions, batch, self.pattern.size))
         self.hidden = self.result("Out", (steps, batch, self.pattern.hidden_stride))
         self.has_padding = self.has_input("SequenceLength")
-        lengths = checked_lengths(self.input("SequenceLength"), batch, steps).tolist() if self.has_padding else [steps] * batch
+        lengths = [steps] * batch
+        if self.has_padding:
+            lengths = checked_lengths(self.input("SequenceLength"), batch, steps).tolist()
         self.set_sequences(list(range(batch)), lengths, batch)
         self.plan_cells(features)
-        self.reserve(self.directions * (self.rows * self.pattern.gate_stride + self.kernels.recurrence_scratch(self.pattern, batch)))
+        gate_floats = self.rows * self.pattern.gate_stride
+        self.reserve(self.directions * (gate_floats + self.kernels.recurrence_scratch(self.pattern, batch)))
         return 0
 
     cdef int plan_states(self, tuple shape) except -1:
@@ -161,9 +110,10 @@ cdef class Rnn(RecurrentOperator):
         weights = self.input_list("WeightList")
         if len(weights) not in (2 * count, 4 * count):
             raise Error(f"WeightList has {len(weights)} tensors; expected {4 * count}, or {2 * count} without biases")
-        for index in range(2 * count):
-            depth = self.pattern.size if index % 2 else features if index < 2 * self.directions else self.pattern.hidden_stride
-            require_shape("WeightList", weights[index].shape, (width, depth))
+        for index in range(count):
+            depth = features if index < self.directions else self.pattern.hidden_stride
+            require_shape("WeightList", weights[2 * index].shape, (width, depth))
+            require_shape("WeightList", weights[2 * index + 1].shape, (width, self.pattern.size))
         for bias in weights[2 * count :]:
             require_shape("WeightList", bias.shape, (width,))
 
@@ -240,12 +190,7 @@ cdef class LodRecurrent(RecurrentOperator):
 
     cdef int plan(self) except -1:
         cdef k.Recurrence* r = &self.recurrence
-        slot = self.lod_from
-        self.x = self.floats(slot)
-        if not self.x.lod:
-            raise Error(NO_LOD.format(slot))
-        offsets = self.x.lod[-1]
-        self.rows = offsets[-1]
+        slot, offsets = self.lod_from, self.take_sequences()
         self.set_sequences(offsets, [offsets[index + 1] - offsets[index] for index in range(len(offsets) - 1)], 1)
         self.plan_cell(self.input(self.weight_slot))
         self.makes_gates = self.input_weight_slot is not None
@@ -259,7 +204,8 @@ cdef class LodRecurrent(RecurrentOperator):
         self.hidden = self.result(self.hidden_slot, (self.rows, r.hidden_size))
         self.cells = self.result("Cell", (self.rows, r.size)) if has_cell and self.has_output("Cell") else None
         r.reverse, r.hidden_stride = self.attr("is_reverse", False), r.hidden_size
-        self.reserve(self.makes_gates * self.rows * r.gate_stride + self.kernels.recurrence_scratch(r[0], self.batch.count))
+        gate_floats = self.rows * r.gate_stride if self.makes_gates else 0
+        self.reserve(gate_floats + self.kernels.recurrence_scratch(r[0], self.batch.count))
         return 0
 
     cdef int execute(self) except -1 nogil:
@@ -282,12 +228,15 @@ cdef class Gru(LodRecurrent):
         require_shape(self.weight_slot, weights.shape, (size, 3 * size))
         r.cell, r.size, r.hidden_size, r.gate_stride = k.kGruResetBefore, size, size, 3 * size
         r.admit, r.forget, r.candidate, r.update_keeps = 0, size, 2 * size, self.attr("origin_mode", False)
-        r.gate_kind, r.candidate_kind = self.activation("gate_activation", "sigmoid"), self.activation("activation", "tanh")
+        r.gate_kind = self.activation("gate_activation", "sigmoid")
+        r.candidate_kind = self.activation("activation", "tanh")
         cdef const float* bias = self.bias(3 * size)
         # The weights are two matrices, one after the other in memory: for both gates, then for the candidate.
         stacked = weights.reshape(3 * size, size)
         self.set_product(&r.recurrent, self.weight_slot, "gates", stacked[: 2 * size].reshape(size, 2 * size), bias)
-        return self.set_product(&r.second, self.weight_slot, "candidate", stacked[2 * size :], bias + 2 * size if bias else <const float*>NULL)
+        if bias != NULL:
+            bias += 2 * size
+        return self.set_product(&r.second, self.weight_slot, "candidate", stacked[2 * size :], bias)
 
 
 cdef class Lstm(LodRecurrent):
@@ -299,7 +248,8 @@ cdef class Lstm(LodRecurrent):
         require_shape(self.weight_slot, weights.shape, (hidden_size, 4 * size))
         r.cell, r.size, r.hidden_size, r.gate_stride = cell, size, hidden_size, 4 * size
         r.candidate, r.admit, r.forget, r.emit = 0, size, 2 * size, 3 * size
-        r.gate_kind, r.cell_kind = self.activation("gate_activation", "sigmoid"), self.activation("cell_activation", "tanh")
+        r.gate_kind = self.activation("gate_activation", "sigmoid")
+        r.cell_kind = self.activation("cell_activation", "tanh")
         r.candidate_kind = self.activation("candidate_activation", "tanh")
         cdef bint peepholes = self.attr("use_peepholes", True)
         cdef const float* bias = self.bias((7 if peepholes else 4) * size)

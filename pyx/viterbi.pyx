@@ -2,14 +2,18 @@
 
 cimport cython
 from libc.stdint cimport int64_t
+from libcpp.vector cimport vector
 
 import numpy as np
-
-from paddle_lite_py._native.operator cimport Operator
 
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
 from paddle_lite_py.ops._lod import checked_lengths, row_offsets
+
+from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.operator cimport Operator
+from paddle_lite_py._native.planned cimport Value, float_address, floats_of
+from paddle_lite_py._native.sequence cimport SequenceOperator
 
 ctypedef fused Real:
     float
@@ -17,35 +21,45 @@ ctypedef fused Real:
 
 cdef extern from *:
     """
-    // best[tag] = max over earlier tags of before[earlier] + moves[earlier][tag], for Width tags at once.
-    // The fixed width keeps the maxima in vector registers.
-    template <int Width, class Real>
+    // best[tag] = max over earlier tags of before[earlier] + moves[earlier][tag], for Parts * Lanes tags at once.
+    // In this form the compiler keeps each part's maxima in a vector register.
+    template <int Parts, int Lanes, class Real>
     static inline void best_moves_of(const Real *before, const Real *moves, Py_ssize_t tags, Real *best) {
-        Real most[Width];
-        for (int lane = 0; lane < Width; lane++) most[lane] = before[0] + moves[lane];
+        Real most[Parts][Lanes];
+        #pragma GCC unroll 4
+        for (int part = 0; part < Parts; part++) {
+            for (int lane = 0; lane < Lanes; lane++) most[part][lane] = before[0] + moves[part * Lanes + lane];
+        }
         for (Py_ssize_t earlier = 1; earlier < tags; earlier++) {
             const Real *row = moves + earlier * tags;
-            for (int lane = 0; lane < Width; lane++) {
-                Real score = before[earlier] + row[lane];
-                most[lane] = score > most[lane] ? score : most[lane];
+            #pragma GCC unroll 4
+            for (int part = 0; part < Parts; part++) {
+                #pragma GCC unroll 1
+                for (int lane = 0; lane < Lanes; lane++) {
+                    Real score = before[earlier] + row[part * Lanes + lane];
+                    most[part][lane] = score > most[part][lane] ? score : most[part][lane];
+                }
             }
         }
-        for (int lane = 0; lane < Width; lane++) best[lane] = most[lane];
+        #pragma GCC unroll 4
+        for (int part = 0; part < Parts; part++) {
+            for (int lane = 0; lane < Lanes; lane++) best[part * Lanes + lane] = most[part][lane];
+        }
     }
 
     template <class Real>
     static void best_moves(const Real *before, const Real *moves, Py_ssize_t tags, Real *best) {
         Py_ssize_t tag = 0;
-        for (; tag + 16 <= tags; tag += 16) best_moves_of<16>(before, moves + tag, tags, best + tag);
-        if (tag && tag < tags) return best_moves_of<16>(before, moves + tags - 16, tags, best + tags - 16);
-        for (; tag < tags; tag++) best_moves_of<1>(before, moves + tag, tags, best + tag);
+        for (; tag + 16 <= tags; tag += 16) best_moves_of<4, 4>(before, moves + tag, tags, best + tag);
+        if (tag && tag < tags) return best_moves_of<4, 4>(before, moves + tags - 16, tags, best + tags - 16);
+        for (; tag < tags; tag++) best_moves_of<1, 1>(before, moves + tag, tags, best + tag);
     }
     """
-    void best_moves[T](const T *before, const T *moves, Py_ssize_t tags, T *best) noexcept nogil
+    void best_moves[T](const T *before, const T *moves, Index tags, T *best) noexcept nogil
 
 
-cdef Py_ssize_t _best_tag(const Real *scores, const Real *bonus, Py_ssize_t stride, Py_ssize_t tags) noexcept nogil:
-    cdef Py_ssize_t tag, best = 0
+cdef Index _best_tag(const Real *scores, const Real *bonus, Index stride, Index tags) noexcept nogil:
+    cdef Index tag, best = 0
     cdef Real most = scores[0] + bonus[0]
     for tag in range(1, tags):
         if scores[tag] + bonus[tag * stride] > most:
@@ -54,11 +68,11 @@ cdef Py_ssize_t _best_tag(const Real *scores, const Real *bonus, Py_ssize_t stri
 
 
 cdef Real _decode_one(
-    const Real *emissions, const Real *table, Py_ssize_t steps, Py_ssize_t tags, Real *scores, int64_t *path
+    const Real *emissions, const Real *table, Index steps, Index tags, Real *scores, int64_t *path
 ) noexcept nogil:
     cdef const Real *stop = table + tags
     cdef const Real *moves = table + 2 * tags
-    cdef Py_ssize_t step, tag, last
+    cdef Index step, tag, last
     for tag in range(tags):
         scores[tag] = table[tag] + emissions[tag]
     for step in range(1, steps):
@@ -82,7 +96,7 @@ cdef _decode_all(
     int64_t[::1] paths,
     Real[::1] totals,
 ):
-    cdef Py_ssize_t index, start
+    cdef Index index, start
     with nogil:
         for index in range(starts.shape[0]):
             start = starts[index]
@@ -124,13 +138,42 @@ cdef tuple _decode_padded(emissions, table, lengths):
     return paths.reshape(batch, steps), totals, lengths
 
 
-@register("crf_decoding")
-class CrfDecoding(Operator):
+cdef class CrfDecoding(SequenceOperator):
     """With a Label, gives 1 where the path agrees with it and 0 elsewhere."""
 
+    cdef vector[Index] offsets
+    cdef Index tags
+    cdef const float* table
+    cdef Value paths
+
+    data_slots = ("Emission",)
     lod_from = "Emission"
 
-    def compute(self):
+    cdef int plan(self) except -1:
+        if self.has_input("Length") or self.has_input("Label"):
+            self.decline()
+        self.offsets = self.take_sequences()
+        self.tags = self.x.shape[-1]
+        if len(self.x.shape) != 2 or not self.tags or self.input("Transition").shape != (self.tags + 2, self.tags):
+            self.decline()
+        self.held.append(self.padded_vector("Transition", (self.tags + 2) * self.tags))
+        self.table = float_address(self.held[0])
+        self.paths = self.result("ViterbiPath", (self.rows, 1), np.dtype(np.int64))
+        self.reserve(self.x.size)
+        return 0
+
+    cdef int execute(self) except -1 nogil:
+        cdef size_t index
+        cdef Index start, steps
+        cdef int64_t* paths = <int64_t*>self.paths.memory.data
+        for index in range(self.offsets.size() - 1):
+            start, steps = self.offsets[index], self.offsets[index + 1] - self.offsets[index]
+            if steps:
+                emissions = floats_of(self.x) + start * self.tags
+                _decode_one[float](emissions, self.table, steps, self.tags, self.scratch, paths + start)
+        return 0
+
+    def compute_general(self):
         emissions, table = self.input("Emission"), self.input("Transition")
         if self.has_input("Length"):
             paths, _, lengths = _decode_padded(emissions, table, self.input("Length"))
@@ -162,3 +205,6 @@ class ViterbiDecode(Operator):
             totals[empty] = (emissions[empty, 0] + ends[0]).max(axis=1)
         self.set_output("Scores", totals)
         self.set_output("Path", paths[:, : lengths.max(initial=0)])
+
+
+register("crf_decoding")(CrfDecoding)

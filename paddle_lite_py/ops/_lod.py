@@ -9,11 +9,16 @@ from numpy.typing import ArrayLike
 from .._native.operator import Operator
 from ..framework import Error, LoD, LoDTensor
 
-NO_LOD = "input {} has no LoD. Feed sequences as a LoDTensor with offsets, such as [[0, 2, 5]]"
-
 
 def offsets_of(lengths: ArrayLike) -> list[int]:
     return [0, *np.cumsum(lengths, dtype=np.int64).tolist()]
+
+
+def check_rows(slot: str, shape: tuple[int, ...], lod: LoD) -> None:
+    if not lod:
+        raise Error(f"input {slot} has no LoD. Feed sequences as a LoDTensor with offsets, such as [[0, 2, 5]]")
+    if shape[:1] != (lod[-1][-1],):
+        raise Error(f"input {slot} has shape {list(shape)}, but its LoD ends at {lod[-1][-1]}")
 
 
 def required_lod(operator: Operator, slot: str, index: int = 0) -> LoD:
@@ -22,11 +27,7 @@ def required_lod(operator: Operator, slot: str, index: int = 0) -> LoD:
     if not variables:
         raise Error(f"input {slot} is missing")
     tensor = variables[index].get_tensor()
-    if not tensor._lod:
-        raise Error(NO_LOD.format(slot))
-    shape = np.asarray(tensor).shape
-    if shape[:1] != (tensor._lod[-1][-1],):
-        raise Error(f"input {slot} has shape {list(shape)}, but its LoD ends at {tensor._lod[-1][-1]}")
+    check_rows(slot, np.asarray(tensor).shape, tensor._lod)
     return tensor._lod
 
 

@@ -1,4 +1,4 @@
-"""Arithmetic along LoD sequences: pooling, softmax, context windows and position encodings."""
+"""Arithmetic along LoD sequences: softmax, lookahead and position encodings."""
 
 import numpy as np
 
@@ -17,36 +17,6 @@ def _rows_and_lengths(operator: Operator) -> tuple[np.ndarray, np.ndarray]:
     return x, np.diff(row_offsets(operator, "X"))
 
 
-@register("sequence_pool")
-class SequencePool(Operator):
-    def prepare(self) -> None:
-        self._kind = self.choice("pooltype", "AVERAGE", ("AVERAGE", "SUM", "SQRT", "MAX", "MIN", "FIRST", "LAST"))
-
-    def compute(self) -> None:
-        x, offsets = self.input("X"), row_offsets(self, "X")
-        filled = np.flatnonzero(np.diff(offsets))
-        starts, ends = offsets[filled], offsets[filled + 1]
-        out = np.full((len(offsets) - 1, *x.shape[1:]), self.attr("pad_value", 0.0), x.dtype)
-        if self._kind in ("FIRST", "LAST"):
-            out[filled] = x[starts if self._kind == "FIRST" else ends - 1]
-        else:
-            # A reduction for each sequence runs along whole rows; ufunc.reduceat goes a column at a time.
-            for index, start, end in zip(filled, starts, ends, strict=True):
-                out[index] = self._reduce(x[start:end])
-        self.set_output("Out", out, self.lod("X")[:-1])
-        if self._kind == "MAX" and self.has_output("MaxIndex") and not self.attr("is_test", False):
-            winners = np.full(out.shape, -1, np.int32)
-            for index, start, end in zip(filled, starts, ends, strict=True):
-                winners[index] = start + x[start:end].argmax(axis=0)
-            self.set_output("MaxIndex", winners)
-
-    def _reduce(self, rows: np.ndarray) -> np.ndarray:
-        if self._kind in ("MAX", "MIN"):
-            return rows.max(axis=0) if self._kind == "MAX" else rows.min(axis=0)
-        total = rows.sum(axis=0)
-        return total if self._kind == "SUM" else total / (len(rows) if self._kind == "AVERAGE" else len(rows) ** 0.5)
-
-
 @register("sequence_softmax")
 class SequenceSoftmax(Operator):
     lod_from = "X"
@@ -59,33 +29,6 @@ class SequenceSoftmax(Operator):
         starts, lengths, values = offsets[:-1], np.diff(offsets), x.ravel()
         powers = np.exp(values - np.repeat(np.maximum.reduceat(values, starts), lengths))
         self.set_output("Out", (powers / np.repeat(np.add.reduceat(powers, starts), lengths)).reshape(x.shape))
-
-
-@register("sequence_conv")
-class SequenceConv(Operator):
-    lod_from = "X"
-
-    def prepare(self) -> None:
-        self.choice("contextStride", 1, (1,))
-
-    def compute(self) -> None:
-        x, weights, offsets = self.input("X"), self.input("Filter"), row_offsets(self, "X")
-        first, size = self.attr("contextStart", 0), self.attr("contextLength")
-        if x.ndim != 2 or weights.ndim != 2 or len(weights) != size * x.shape[1]:
-            raise Error(f"X must be a matrix, and Filter must have {size} rows for each of its columns")
-        lengths = np.diff(offsets)
-        starts, ends = np.repeat(offsets[:-1], lengths)[:, None], np.repeat(offsets[1:], lengths)[:, None]
-        rows = np.arange(len(x))[:, None] + np.arange(first, first + size)
-        # A window's rows outside its sequence come from padding that is stacked below X.
-        if self.attr("paddingTrainable", False):
-            padding, above = self.input("PaddingData"), max(0, -first)
-            if len(padding) != (expected := above + max(0, first + size - 1)):
-                raise Error(f"PaddingData must have {expected} rows")
-            padding_rows = above + rows - np.where(rows < starts, starts, ends)
-        else:
-            padding, padding_rows = np.zeros((1, x.shape[1]), x.dtype), 0
-        rows = np.where((starts <= rows) & (rows < ends), rows, len(x) + padding_rows)
-        self.set_output("Out", np.concatenate([x, padding])[rows].reshape(len(x), len(weights)) @ weights)
 
 
 @register("row_conv")

@@ -64,7 +64,8 @@ void gru_update(const Recurrence& r, const float* x, const float* sums, float* h
     const Vec update = apply(r.gate_kind, access.get(x + r.admit + i) + access.get(sums + r.admit + i));
     const Vec candidate = apply(r.candidate_kind, access.get(x + r.candidate + i) + access.get(sums + r.candidate + i));
     const Vec old = access.get(hidden + i);
-    access.put(hidden + i, r.update_keeps ? fma(update, old - candidate, candidate) : fma(update, candidate - old, old));
+    const Vec from = r.update_keeps ? candidate : old, to = r.update_keeps ? old : candidate;
+    access.put(hidden + i, fma(update, to - from, from));
   });
 }
 
@@ -79,7 +80,8 @@ void load_state(const float* states, Index index, Index size, float* to) {
 }
 
 // Sequences first, first + every, ..., which are still longest first, so those that run are always a prefix.
-void run_sequences(const Recurrence& r, const Sequences& batch, Index first, Index every, float* scratch, Threads& threads) {
+void run_sequences(const Recurrence& r, const Sequences& batch, Index first, Index every, float* scratch,
+                   Threads& threads) {
   const RowLayout at(r);
   const Index count = ceil_div(batch.count - first, every), pitch = every * at.pitch;
   float* const rows = scratch + first * at.pitch;

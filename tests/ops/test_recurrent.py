@@ -232,7 +232,7 @@ def test_search_grnn_is_a_gru_with_the_candidate_first():
     ("change", "message"),
     [
         ({"Input": noise(8, 15)}, "has no LoD"),
-        ({"Input": pl.LoDTensor(noise(7, 15), [OFFSETS])}, r"expected \[8, 15\]"),
+        ({"Input": pl.LoDTensor(noise(7, 15), [OFFSETS])}, "LoD ends at 8"),
         ({"Input": pl.LoDTensor(np.ones((8, 15), int), [OFFSETS])}, "floating type"),
         ({"Weight": noise(5, 10)}, r"expected \[5, 15\]"),
         ({"H0": noise(3, 5)}, r"expected \[4, 5\]"),

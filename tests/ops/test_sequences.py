@@ -109,6 +109,13 @@ def test_pool_drops_the_innermost_level_and_finds_the_maxima():
     assert np.ravel(out["MaxIndex"]).tolist() == [1, -1, 3]
 
 
+def test_pool_of_long_wide_float64_sequences():
+    x = noise(700, 3, 13).astype("float64")
+    out = run_op("sequence_pool", {"X": pl.LoDTensor(x, [[0, 650, 700]])}, pooltype="AVERAGE")
+    assert out.dtype == np.float64
+    assert_allclose(out, [x[:650].mean(0), x[650:].mean(0)], atol=1e-6)
+
+
 def test_softmax_is_per_sequence_and_does_not_overflow():
     x = column([1000, 1000, *np.log([1, 2, 5])], [0, 2, 2, 5], dtype="float32")
     assert_allclose(run_op("sequence_softmax", {"X": x}).ravel(), [1 / 2, 1 / 2, 1 / 8, 2 / 8, 5 / 8], 1e-6)
@@ -154,7 +161,7 @@ def test_arithmetic(op_type, code, expected):
     ("op_type", "inputs", "attrs", "message"),
     [
         ("sequence_pool", {"X": noise(3, 2)}, {}, "X has no LoD"),
-        ("sequence_pool", {"X": column([1, 2], [0, 3])}, {}, "LoD ends at 3"),
+        ("sequence_reverse", {"X": column([1, 2], [0, 3])}, {}, "LoD ends at 3"),
         ("sequence_pool", {"X": REALS}, {"pooltype": "MEDIAN"}, "MEDIAN"),
         ("lod_reset", {"X": FIVE}, {"target_lod": [0, 4]}, "ends at 4"),
         ("lod_reset", {"X": FIVE}, {"target_lod": [0, 6, 5]}, "never decrease"),
