@@ -109,7 +109,7 @@ def _nb_attr(name, value):
 
 
 def _nb_block(ops, shapes, weights):
-    """As Lite does, declare every name in each block that uses it. Activations get no dimensions, unless `shapes` has them."""
+    """As Lite does, declare every name in each block that uses it. One not in `shapes` gets no dimensions."""
     variables = [
         {
             0: name,
