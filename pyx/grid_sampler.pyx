@@ -88,9 +88,8 @@ cdef class GridSampler(PlannedOperator):
         return 0
 
     cdef int execute(self) except -1 nogil:
-        _sample(
-            self.how, self.x.item_size, self.x.memory.data, self.grid.memory.data, self.y.memory.data, self.context.threads
-        )
+        cdef Threads* threads = self.context.threads
+        _sample(self.how, self.x.item_size, self.x.memory.data, self.grid.memory.data, self.y.memory.data, threads)
         return 0
 
 

@@ -1,8 +1,8 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""Non-maximum suppression. `pixel` is 1 where a box includes its far edge, and else 0."""
+"""Box decoding and non-maximum suppression. `pixel` is 1 where a box includes its far edge, and else 0."""
 
 from cython cimport floating
-from libc.math cimport INFINITY, exp
+from libc.math cimport INFINITY, exp, log
 from libcpp.algorithm cimport make_heap, nth_element, partial_sort, pop_heap, sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
@@ -17,8 +17,13 @@ from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
 from paddle_lite_py.ops._operands import image_offsets, offsets_of, real
 
-cdef extern from "polygon.h" namespace "pl" nogil:
-    double polygon_iou[T](const T* first, const T* second, Py_ssize_t corners)
+cdef extern from "overlap.h" namespace "pl" nogil:
+    T box_iou[T](const T* first, const T* second, T pixel)
+
+    cdef cppclass Kept[T]:
+        bint admit(const T* shape, Py_ssize_t width, T threshold, T pixel) except +
+
+cdef double MAX_LOG_SCALE = log(1000.0 / 16)
 
 # A score and what it belongs to.
 ctypedef pair[double, Py_ssize_t] Scored
@@ -26,34 +31,6 @@ ctypedef pair[double, Py_ssize_t] Scored
 
 cdef inline bint scores_higher(const Scored& a, const Scored& b) noexcept nogil:
     return a.first > b.first
-
-
-cdef inline floating area(const floating* box, floating pixel) noexcept nogil:
-    if box[2] < box[0] or box[3] < box[1]:
-        return 0
-    return (box[2] - box[0] + pixel) * (box[3] - box[1] + pixel)
-
-
-cdef inline floating box_iou(const floating* a, const floating* b, floating pixel) noexcept nogil:
-    # One branch, which is nearly always taken, where `or` would make four that are hard to predict.
-    if (b[0] > a[2]) | (b[2] < a[0]) | (b[1] > a[3]) | (b[3] < a[1]):
-        return 0
-    cdef floating width = min(a[2], b[2]) - max(a[0], b[0]) + pixel
-    cdef floating shared = width * (min(a[3], b[3]) - max(a[1], b[1]) + pixel)
-    return shared / (area(a, pixel) + area(b, pixel) - shared)
-
-
-cdef bint stands_apart(
-    const floating* box, const floating* kept, size_t kept_size, Py_ssize_t width, floating threshold, floating pixel
-) noexcept nogil:
-    cdef const floating* end = kept + kept_size
-    if width == 4:
-        while kept != end and box_iou(box, kept, pixel) <= threshold:
-            kept += 4
-    else:
-        while kept != end and <floating>polygon_iou(box, kept, width // 2) <= threshold:
-            kept += width
-    return kept == end
 
 
 cdef int add_above(
@@ -75,23 +52,95 @@ cdef keys_of(const vector[Scored]& items):
     return keys
 
 
-def best_scores(const floating[:] scores, Py_ssize_t limit):
-    """Indices of the `limit` best scores in no set order, or of all of them, best first, if `limit` is not below that.
+cdef inline void move_edges(floating* edges, floating shift, floating log_scale, floating pixel) noexcept nogil:
+    """Along one axis of a box: move the center by `shift` of the size, and scale the size."""
+    cdef floating size = edges[1] - edges[0] + pixel
+    cdef floating center = shift * size + (edges[0] + size / 2), half = <floating>exp(log_scale) * size / 2
+    edges[0], edges[1] = center - half, center + half - pixel
 
-    These are the standard algorithms that Paddle calls, so that equal scores fall the same way.
-    """
-    cdef vector[Scored] items
-    cdef Py_ssize_t index, count = scores.shape[0]
+
+def decode_boxes(const floating[:, :, :] deltas, const floating[:, :] anchors, int pixel):
+    """[N, M, 4]: anchors of [M, 4] moved by deltas of [N, M, 4]."""
+    if deltas.shape[1] != anchors.shape[0] or not deltas.shape[2] == anchors.shape[1] == 4:
+        raise Error("each anchor needs four coordinates and four deltas")
+    boxes = np.empty((deltas.shape[0], deltas.shape[1], 4), np.float32 if floating is float else np.float64)
+    cdef floating[:, :, ::1] out = boxes
+    cdef floating[2] edges
+    cdef Py_ssize_t row, index, axis
     with nogil:
-        items.resize(count)
-        for index in range(count):
-            items[index] = Scored(scores[index] if scores[index] == scores[index] else -INFINITY, index)
-        if 0 < limit < count:
-            nth_element(items.begin(), items.begin() + limit, items.end(), scores_higher)
-            items.resize(limit)
-        else:
-            sort(items.begin(), items.end(), scores_higher)
-    return keys_of(items)
+        for row in range(out.shape[0]):
+            for index in range(out.shape[1]):
+                for axis in range(2):
+                    edges[0], edges[1] = anchors[index, axis], anchors[index, 2 + axis]
+                    move_edges(&edges[0], deltas[row, index, axis], deltas[row, index, 2 + axis], <floating>pixel)
+                    out[row, index, axis], out[row, index, 2 + axis] = edges[0], edges[1]
+    return boxes
+
+
+cdef int take_best(vector[Scored]& items, Py_ssize_t limit) except -1 nogil:
+    """Paddle calls these same standard algorithms, so equal scores fall the same way."""
+    if 0 < limit < <Py_ssize_t>items.size():
+        nth_element(items.begin(), items.begin() + limit, items.end(), scores_higher)
+        items.resize(limit)
+    else:
+        sort(items.begin(), items.end(), scores_higher)
+    return 0
+
+
+def candidate_proposals(
+    const floating[:, :, :] scores,
+    const floating[:, :, :] deltas,
+    const floating[:, :] anchors,
+    const floating[:, :] variances,
+    tuple image,
+    Py_ssize_t limit,
+    double min_size,
+    int pixel,
+):
+    """Rows of (box, score): the `limit` best anchors, moved and clipped, less those that end up too small.
+
+    `scores` is [H, W, A] and `deltas` is [H, W, 4 A]. `image` is (height, width, scale), with a scale of 0 for none.
+    """
+    cdef Py_ssize_t width = scores.shape[1], per_cell = scores.shape[2], count = scores.shape[0] * width * per_cell
+    if (deltas.shape[0], deltas.shape[1], deltas.shape[2]) != (scores.shape[0], width, 4 * per_cell):
+        raise Error("BboxDeltas needs four values for each score")
+    if not anchors.shape[0] == variances.shape[0] == count or not anchors.shape[1] == variances.shape[1] == 4:
+        raise Error(f"there are {count} scores, {anchors.shape[0]} anchors and {variances.shape[0]} variances")
+    rows = np.empty((limit if 0 < limit < count else count, 5), np.float32 if floating is float else np.float64)
+    cdef floating[:, ::1] out = rows
+    cdef floating[2] extents = [image[1], image[0]]
+    cdef floating scale = image[2], score, size, shift, log_scale, near, far
+    cdef floating[2] edges
+    cdef Py_ssize_t row, column, anchor, axis, index, found = 0
+    cdef vector[Scored] items
+    cdef Scored item
+    with nogil:
+        items.reserve(count)
+        for row in range(scores.shape[0]):
+            for column in range(width):
+                for anchor in range(per_cell):
+                    score = scores[row, column, anchor]
+                    items.push_back(Scored(score if score == score else -INFINITY, items.size()))
+        take_best(items, limit)
+        for item in items:
+            index = item.second
+            row, column, anchor = index // per_cell // width, index // per_cell % width, index % per_cell
+            for axis in range(2):
+                edges[0], edges[1] = anchors[index, axis], anchors[index, 2 + axis]
+                shift = variances[index, axis] * deltas[row, column, 4 * anchor + axis]
+                log_scale = variances[index, 2 + axis] * deltas[row, column, 4 * anchor + 2 + axis]
+                move_edges(&edges[0], shift, min(log_scale, <floating>MAX_LOG_SCALE), <floating>pixel)
+                out[found, axis] = near = max(min(edges[0], extents[axis] - pixel), 0)
+                out[found, 2 + axis] = far = max(min(edges[1], extents[axis] - pixel), 0)
+                size = far - near + pixel
+                if not ((far - near) / scale + 1 if scale else size) >= <floating>max(min_size, 1):
+                    break
+                if pixel and near + size / 2 > extents[axis]:
+                    break
+            else:
+                out[found, 4] = <floating>item.first
+                found += 1
+    return rows[:found]
 
 
 def suppress(
@@ -116,9 +165,9 @@ def suppress(
     cdef Py_ssize_t class_step = width if boxes.ndim == 3 else 0, box_step = max(class_step * classes, width)
     cdef const floating[::1] coordinates = np.ravel(boxes)
     cdef vector[Scored] queue, survivors
-    cdef vector[vector[floating]] kept
+    cdef vector[Kept[floating]] kept
     cdef vector[floating] thresholds
-    cdef Py_ssize_t label, key, start, excess, at
+    cdef Py_ssize_t label, key, start, excess
     cdef const floating* box
     with nogil:
         for label in range(classes if count else 0):
@@ -139,10 +188,8 @@ def suppress(
             queue.pop_back()
             label = key // count
             box = &coordinates[key % count * box_step + label * class_step]
-            if stands_apart(box, kept[label].data(), kept[label].size(), width, thresholds[label], <floating>pixel):
+            if kept[label].admit(box, width, thresholds[label], <floating>pixel):
                 survivors.push_back(Scored(0, key))
-                for at in range(width):
-                    kept[label].push_back(box[at])
                 if eta < 1 and thresholds[label] > 0.5:
                     thresholds[label] *= <floating>eta
     return np.divmod(keys_of(survivors), max(count, 1))

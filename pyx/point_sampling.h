@@ -114,7 +114,9 @@ void sample_points(const PointSampling& how, const T* images, const T* points, T
       how, images + image * how.channels * plane_size(how), points + (image * how.count + first) * how.rank,
       std::min(share, how.count - first), out + image * how.channels * how.count + first);
   };
-  if (threads && how.batch * how.channels * how.count > kValuesInATask) return run_tasks(*threads, how.batch * parts, task);
+  if (threads && how.batch * how.channels * how.count > kValuesInATask) {
+    return run_tasks(*threads, how.batch * parts, task);
+  }
   for (Index index = 0; index < how.batch * parts; ++index) task(index, 0);
 }
 

@@ -1,6 +1,16 @@
 import numpy as np
 
-def best_scores(scores: np.ndarray, limit: int) -> np.ndarray: ...
+def decode_boxes(deltas: np.ndarray, anchors: np.ndarray, pixel: int) -> np.ndarray: ...
+def candidate_proposals(
+    scores: np.ndarray,
+    deltas: np.ndarray,
+    anchors: np.ndarray,
+    variances: np.ndarray,
+    image: tuple[float, ...],
+    limit: int,
+    min_size: float,
+    pixel: int,
+) -> np.ndarray: ...
 def suppress(
     scores: np.ndarray,
     boxes: np.ndarray,

@@ -1,5 +1,7 @@
 """Checks on the operands of image and detection operators."""
 
+from itertools import accumulate
+
 import numpy as np
 
 from .._native.operator import Operator
@@ -43,7 +45,7 @@ def extents(op: Operator, name: str, count: int, default: int | None = None, lea
 
 
 def offsets_of(counts: np.ndarray | list[int]) -> list[int]:
-    return [0, *np.cumsum(counts, dtype=np.int64).tolist()]
+    return [0, *accumulate(map(int, counts))]
 
 
 def image_offsets(op: Operator, slot: str, counts_slot: str = "RoisNum", index: int = 0) -> list[int]:

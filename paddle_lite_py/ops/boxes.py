@@ -1,10 +1,10 @@
 """Arithmetic on boxes, each (x1, y1, x2, y2). `pixel` is 1 where a box includes its far edge, and else 0."""
 
-import math
 from itertools import pairwise
 
 import numpy as np
 
+from .._native.nms import decode_boxes
 from .._native.operator import Operator, register
 from ..framework import Error
 from ._operands import batch_offsets, check_shape, image_offsets, positive, real, round_half_away, shaped
@@ -12,19 +12,6 @@ from ._operands import batch_offsets, check_shape, image_offsets, positive, real
 
 def box_sizes(boxes: np.ndarray, pixel: int) -> np.ndarray:
     return boxes[..., 2:] - boxes[..., :2] + pixel
-
-
-def decode(anchors: np.ndarray, deltas: np.ndarray, pixel: int, max_log_scale: float = math.inf) -> np.ndarray:
-    """Move each anchor's center by deltas[:2] of its size, and scale it by exp(deltas[2:])."""
-    boxes = np.empty(np.broadcast_shapes(anchors.shape, deltas.shape), deltas.dtype)
-    # An axis at a time, since NumPy is slow on rows of two.
-    for near, far in ((0, 2), (1, 3)):
-        size = anchors[..., far] - anchors[..., near] + pixel
-        center = deltas[..., near] * size + (anchors[..., near] + size / 2)
-        half = np.exp(np.minimum(deltas[..., far], max_log_scale)) * size / 2
-        boxes[..., near] = center - half
-        boxes[..., far] = center + half - pixel
-    return boxes
 
 
 def clip_to_image(boxes: np.ndarray, height_width: np.ndarray, pixel: int) -> np.ndarray:
@@ -69,10 +56,10 @@ class BoxCoder(Operator):
         if self._encodes:
             out = self._encode(real(self, "TargetBox", "N", 4)[:, None], priors) / variances
         elif self._axis == 0:
-            out = decode(priors, real(self, "TargetBox", "N", len(priors), 4) * variances, self._pixel)
+            out = decode_boxes(real(self, "TargetBox", "N", len(priors), 4) * variances, priors, self._pixel)
         else:
-            deltas = real(self, "TargetBox", len(priors), "N", 4) * variances.reshape(-1, 1, 4)
-            out = decode(priors[:, None], deltas, self._pixel)
+            deltas = real(self, "TargetBox", len(priors), "N", 4).swapaxes(0, 1) * variances
+            out = decode_boxes(deltas, priors, self._pixel).swapaxes(0, 1)
         self.set_output("OutputBox", out, self.lod("PriorBox" if self._axis and not self._encodes else "TargetBox"))
 
     def _encode(self, targets: np.ndarray, priors: np.ndarray) -> np.ndarray:
@@ -97,7 +84,7 @@ class DecodeBboxes(Operator):
         if not self.attr("variance_encoded_in_target", False):
             deltas = deltas * variances
         if self._code == "center_size":
-            boxes = decode(priors, deltas, 0)
+            boxes = decode_boxes(deltas, priors, 0)
         else:
             boxes = priors + (deltas if self._code == "corner" else deltas * np.tile(box_sizes(priors, 0), 2))
         self.set_output("Bbox", boxes.reshape(locations.shape))
@@ -158,53 +145,3 @@ class PolygonBoxTransform(Operator):
             raise Error(f"Input has {x.shape[1]} channels; expected pairs of x and y")
         cells = 4 * np.indices(x.shape[2:], x.dtype)[::-1]
         self.set_output("Output", np.tile(cells, (x.shape[1] // 2, 1, 1)) - x)
-
-
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    result = np.negative(x, order="C")
-    np.exp(result, out=result)
-    result += 1
-    return np.reciprocal(result, out=result)
-
-
-@register("yolo_box")
-class YoloBox(Operator):
-    def prepare(self) -> None:
-        anchors = self.ints("anchors")
-        if not anchors or len(anchors) % 2:
-            raise Error(f"attribute anchors is {anchors}; expected pairs of width and height")
-        self._anchors = np.reshape(anchors, (-1, 2, 1, 1))
-        self._classes = positive(self, "class_num")
-        self._downsample = positive(self, "downsample_ratio", 32)
-
-    def compute(self) -> None:
-        count = len(self._anchors)
-        iou_channels = count if self.attr("iou_aware", False) else 0
-        x = real(self, "X", "N", iou_channels + count * (5 + self._classes), "H", "W")
-        batch, _, height, width = x.shape
-        fields = x[:, iou_channels:].reshape(batch, count, 5 + self._classes, height, width)
-        confidence = _sigmoid(fields[:, :, 4])
-        if iou_channels:
-            factor = self.attr("iou_aware_factor", 0.5)
-            confidence = confidence ** (1 - factor) * _sigmoid(x[:, :count]) ** factor
-        dropped = confidence < self.attr("conf_thresh", 0.01)
-        boxes = np.where(dropped[:, :, None], 0, self._boxes(fields))
-        scores = _sigmoid(np.moveaxis(fields[:, :, 5:], 2, 1))
-        scores *= np.where(dropped, 0, confidence)[:, None]
-        total = count * height * width
-        self.set_output("Boxes", np.moveaxis(boxes, 2, -1).reshape(batch, total, 4))
-        # A view of [N, classes, boxes], which is the order that NMS takes.
-        self.set_output("Scores", scores.reshape(batch, self._classes, total).swapaxes(1, 2))
-
-    def _boxes(self, fields: np.ndarray) -> np.ndarray:
-        """[N, anchors, 4, H, W], in pixels of the original image."""
-        dtype, cells = fields.dtype, fields.shape[3:]
-        image = shaped(self, "ImgSize", len(fields), 2)[:, None, ::-1, None, None].astype(dtype)
-        cell_size = image / np.array(cells[::-1], dtype)[:, None, None]
-        scale = self.attr("scale_x_y", 1.0)
-        centers = (np.indices(cells, dtype)[::-1] + _sigmoid(fields[:, :, :2]) * scale - (scale - 1) / 2) * cell_size
-        halves = np.exp(fields[:, :, 2:4]) * (self._anchors.astype(dtype) * cell_size / (2 * self._downsample))
-        near, far = centers - halves, centers + halves
-        if self.attr("clip_bbox", True):
-            near, far = np.fmax(near, 0), np.fmin(far, image - 1)
-        return np.concatenate([near, far], axis=2)

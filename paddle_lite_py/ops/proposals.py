@@ -1,16 +1,12 @@
 """The stages of two-stage and pyramid detectors that choose boxes and share them out among levels."""
 
-import math
-
 import numpy as np
 
-from .._native.nms import best_scores, detection_rows, suppress
+from .._native.nms import candidate_proposals, decode_boxes, detection_rows, suppress
 from .._native.operator import Operator, register
 from ..framework import Error
 from ._operands import check_shape, image_offsets, offsets_of, positive, real, shaped
-from .boxes import box_sizes, clip_to_image, decode, original_size
-
-_MAX_LOG_SCALE = math.log(1000 / 16)
+from .boxes import box_sizes, clip_to_image, original_size
 
 
 def _image_of_each_row(offsets: list[int]) -> np.ndarray:
@@ -26,45 +22,36 @@ class GenerateProposals(Operator):
     def compute(self) -> None:
         scores = real(self, "Scores", "N", "A", "H", "W")
         batch, per_cell, height, width = scores.shape
-        deltas = real(self, "BboxDeltas", batch, 4 * per_cell, height, width).reshape(batch, per_cell, 4, height, width)
+        deltas = real(self, "BboxDeltas", batch, 4 * per_cell, height, width).astype(scores.dtype, copy=False)
         infos = shaped(self, "ImInfo", batch, 3) if self._knows_scale else shaped(self, "ImShape", batch, "K")
         anchors, variances = (
-            check_shape(slot, self.input(slot).reshape(-1, 4), height * width * per_cell, 4)
-            for slot in ("Anchors", "Variances")
+            np.asarray(self.input(slot), scores.dtype).reshape(-1, 4) for slot in ("Anchors", "Variances")
         )
-        rois, probabilities = [np.empty((0, 4), scores.dtype)], [np.empty(0, scores.dtype)]
-        for image, info in enumerate(infos):
-            flat = scores[image].transpose(1, 2, 0).ravel()
-            best = best_scores(flat, self.attr("pre_nms_topN"))
-            row, column, anchor = np.unravel_index(best, (height, width, per_cell))
-            moves = deltas[image, anchor, :, row, column] * variances[best]
-            boxes = clip_to_image(decode(anchors[best], moves, self._pixel, _MAX_LOG_SCALE), info, self._pixel)
-            boxes, chosen = self._choose(boxes.astype(scores.dtype, copy=False), flat[best], info)
-            rois.append(boxes)
-            probabilities.append(chosen)
-        counts = [len(boxes) for boxes in rois[1:]]
+        scores, deltas = scores.transpose(0, 2, 3, 1), deltas.transpose(0, 2, 3, 1)
+        limits = self.attr("pre_nms_topN"), self.attr("min_size"), self._pixel
+        found = []
+        for image, info in enumerate(infos.tolist()):
+            size = info[0], info[1], info[2] if self._knows_scale else 0
+            rows = candidate_proposals(scores[image], deltas[image], anchors, variances, size, *limits)
+            found.append(self._survivors(rows))
+        rows = np.concatenate([np.empty((0, 5), scores.dtype), *found])
+        counts = [len(part) for part in found]
         offsets = offsets_of(counts)
-        self.set_output("RpnRois", np.concatenate(rois), [offsets])
-        self.set_output("RpnRoiProbs", np.concatenate(probabilities)[:, None], [offsets])
+        self.set_output("RpnRois", rows[:, :4], [offsets])
+        self.set_output("RpnRoiProbs", rows[:, 4:], [offsets])
         self.set_output("RpnRoisNum", np.array(counts, np.int32))
         self.set_output("RpnRoisLod", np.array(offsets[1:], np.int64))
 
-    def _choose(self, boxes: np.ndarray, scores: np.ndarray, info: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sizes = box_sizes(boxes, self._pixel)
-        original_sizes = box_sizes(boxes, 0) / info[2] + 1 if self._knows_scale else sizes
-        usable = original_sizes >= max(self.attr("min_size"), 1)
-        if self._pixel:
-            usable &= boxes[:, :2] + sizes / 2 <= info[[1, 0]]
-        chosen = np.flatnonzero(usable[:, 0] & usable[:, 1])
+    def _survivors(self, rows: np.ndarray) -> np.ndarray:
         # Paddle 2 gives every image at least one box. Fluid, which has this output, does not.
-        if not len(chosen) and not self.has_output("RpnRoisLod"):
-            return np.zeros((1, 4), boxes.dtype), np.zeros(1, boxes.dtype)
-        if (threshold := self.attr("nms_thresh")) > 0:
-            # Among equal scores Paddle takes the last first.
-            chosen = chosen[::-1]
-            eta, limit = self.attr("eta", 1.0), self.attr("post_nms_topN") or -1
-            chosen = chosen[suppress(scores[None, chosen], boxes[chosen], threshold, self._pixel, eta, limit)[1]]
-        return boxes[chosen], scores[chosen]
+        if not len(rows) and not self.has_output("RpnRoisLod"):
+            return np.zeros((1, 5), rows.dtype)
+        if (threshold := self.attr("nms_thresh")) <= 0:
+            return rows
+        # Among equal scores Paddle takes the last first.
+        rows = rows[::-1]
+        eta, limit = self.attr("eta", 1.0), self.attr("post_nms_topN") or -1
+        return rows[suppress(rows[None, :, 4], rows[:, :4], threshold, self._pixel, eta, limit)[1]]
 
 
 @register("distribute_fpn_proposals")
@@ -129,7 +116,7 @@ class RetinanetDetectionOutput(Operator):
             best = np.flatnonzero(flat > (self.attr("score_threshold") if level < len(levels) else 0))
             best = best[np.argsort(-flat[best], kind="stable")[: level_limit if level_limit >= 0 else None]]
             rows, labels = np.divmod(best, classes)
-            found.append((labels, flat[best], decode(anchors[rows], deltas[image, rows], 1)))
+            found.append((labels, flat[best], decode_boxes(deltas[None, image, rows], anchors[rows], 1)[0]))
         labels, scores, boxes = (np.concatenate(parts) for parts in zip(*found, strict=True))
         boxes = clip_to_image(boxes / info[2], original_size(info), 1)
         by_class = np.full((classes, len(boxes)), -np.inf, boxes.dtype)

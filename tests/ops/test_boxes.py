@@ -72,8 +72,9 @@ YOLO = {"anchors": [8, 32], "class_num": 2, "downsample_ratio": 16, "conf_thresh
 
 
 @pytest.mark.parametrize(("clip", "box"), [(False, [56, -16, 88, 48]), (True, [56, 0, 88, 31])])
-def test_yolo_box_scales_to_the_image_and_zeroes_unsure_cells(clip, box):
-    x = np.zeros((1, 7, 1, 2), "float32")
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_yolo_box_scales_to_the_image_and_zeroes_unsure_cells(clip, box, dtype):
+    x = np.zeros((1, 7, 1, 2), dtype)
     x[0, 4, 0, 0] = -5
     x[0, [2, 6], 0, 1] = np.log([4 / 3, 3])
     inputs = {"X": x, "ImgSize": np.int32([[32, 96]])}
@@ -85,8 +86,8 @@ def test_yolo_box_scales_to_the_image_and_zeroes_unsure_cells(clip, box):
 def test_yolo_box_mixes_in_the_predicted_iou():
     x = np.zeros((1, 8, 1, 1), "float32")
     x[0, 0] = np.log(3)
-    scores = run_op("yolo_box", {"X": x, "ImgSize": np.int32([[9, 9]])}, "Scores", **YOLO, iou_aware=True)
-    assert_allclose(scores, np.full((1, 1, 2), np.sqrt(0.5 * 0.75) / 2), rtol=1e-6)
+    out = run_tensors("yolo_box", {"X": x, "ImgSize": np.int32([[9, 9]])}, ["Boxes", "Scores"], **YOLO, iou_aware=True)
+    assert_allclose(out["Scores"], np.full((1, 1, 2), np.sqrt(0.5 * 0.75) / 2), rtol=1e-6)
 
 
 def test_yolo_box_names_the_channels_it_expects():

@@ -90,3 +90,9 @@ def test_roi_perspective_transform_keeps_the_aspect_ratio():
     assert_allclose(out["Out"], np.pad(crops, [(0, 0)] * 3 + [(0, 1)]), atol=1e-5)
     assert_array_equal(out["Mask"], np.tile([1, 1, 1, 1, 0], (2, 1, 3, 1)))
     assert_allclose(out["TransformMatrix"], [[1, 0, 1, 0, 1, 1, 0, 0, 1], [0, -1, 3, 1, 0, 1, 0, 0, 1]])
+
+
+def test_grid_sampler_covers_a_grid_that_is_split_into_tasks():
+    x = noise(2, 40, 50, 60)
+    identity = np.stack(np.meshgrid(np.linspace(-1, 1, 60), np.linspace(-1, 1, 50)), axis=-1).astype("float32")
+    assert_allclose(run_op("grid_sampler", {"X": x, "Grid": np.stack([identity] * 2)}, "Output"), x, atol=1e-4)
