@@ -64,12 +64,12 @@ class _Binary(_Broadcasting):
 
 @register("elementwise_floordiv")
 class ElementwiseFloordiv(_Broadcasting):
-    """Despite its name it rounds towards zero, unless `round_down` asks for Paddle 3's meaning."""
+    """It rounds down, as Paddle 2.6.2 and 3 do, or towards zero, as Fluid does, if `round_down` is false."""
 
     def compute(self) -> None:
         x, y = self.operands()
         y = _checked_divisor(y)
-        if self.attr("round_down", False):
+        if self.attr("round_down", True):
             self.set_output("Out", x // y)
         else:
             self.set_output("Out", np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y)

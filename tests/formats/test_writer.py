@@ -86,6 +86,15 @@ def test_load_then_save_keeps_every_attribute_and_its_type():
     assert again.blocks[0].vars[0]._saved.endswith(b"\x30\x01")
 
 
+@pytest.mark.parametrize(("version", "expected"), [(1_008_005, -2), (2_006_002, -3)])
+def test_floor_division_keeps_its_generations_meaning(version, expected):
+    program = one_operator("elementwise_floordiv", {"Y": np.float32([2])})
+    desc = program.origin_program
+    desc.version = version
+    loaded = pl.Loader().load_bytes(encode_program(desc), write_params(desc, program.scope))
+    assert run(loaded, X)[1, 0] == run(reloaded(loaded), X)[1, 0] == expected
+
+
 def test_saving_is_stable_and_leaves_the_program_alone(json_model):
     program = pl.Loader().load(json_model)
     before = program.origin_program.copy()
@@ -129,6 +138,7 @@ REWRITTEN = [
     ("round", {}, {"half_to_even": True}, [[0, 2, 2], [-4, 0, 7]]),
     ("round", {}, {"half_to_even": True, "decimals": 1}, [[0.5, 1.5, 2.5], [-4.5, 0.2, 7]]),
     ("masked_fill", {"Mask": np.array([[True], [False]]), "Value": np.float32(9)}, {}, [[9, 9, 9], X[1]]),
+    ("elementwise_floordiv", {"Y": np.float32([-2])}, {"round_down": False}, [[0, 0, -1], [2, 0, -3]]),
     ("mean", {}, {"scalar_as_vector": True}, [X.mean()]),
     ("mean", {}, {"scalar_as_vector": True, "declared": (1,)}, [X.mean()]),
     ("unsqueeze", {}, {"axes": [0]}, X[None]),

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...framework import Error, OpDesc, ProgramDesc, VarDesc
 from ...framework.dataflow import reachable_blocks
-from ...framework.descs import BOOKKEEPING_ATTRS
+from ...framework.descs import BOOKKEEPING_ATTRS, RUN_ONCE
 from ..schema import PADDLE_2_6_2
 from .rewrites import Rewriter
 
@@ -92,7 +92,7 @@ def _obstacles(op: OpDesc, signature: _Signature) -> Iterator[str]:
     ignored = _IGNORED_THERE.get(op.type, {})
     for name, value in op.attrs.items():
         # One that has a type came from a file, or is declared.
-        known = name in op._attr_types or name in signature.hints or name in BOOKKEEPING_ATTRS
+        known = name in op._attr_types or name in signature.hints or name in BOOKKEEPING_ATTRS or name == RUN_ONCE
         if value != ignored[name] if name in ignored else not known:
             yield f"attribute {name} of {op.type}"
     for slot, names in op.inputs.items():

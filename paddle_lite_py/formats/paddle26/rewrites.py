@@ -120,6 +120,18 @@ def _round(to: Rewriter, op: OpDesc) -> None:
         to.add(back, {"X": result, "Y": power}, out)
 
 
+def _floordiv(to: Rewriter, op: OpDesc) -> None:
+    """Rounding toward zero is rounding the magnitude down."""
+    if op.attrs.pop("round_down", True):
+        return
+    (out,), axis = op.outputs["Out"], op.attrs.get("axis", -1)
+    size, sign = (
+        to.add(combine, {s: to.add(part, {"X": op.inputs[s][0]}) for s in "XY"}, to.variable(part, out), axis=axis)
+        for part, combine in (("abs", "elementwise_floordiv"), ("sign", "elementwise_mul"))
+    )
+    to.add("elementwise_mul", {"X": size, "Y": sign}, out)
+
+
 def _masked_fill(to: Rewriter, op: OpDesc) -> None:
     """2.6's `where` does not broadcast."""
     (x, out), flag = _ends(op), code_of(bool)
@@ -226,6 +238,7 @@ _RULES: dict[str, Callable[[Rewriter, OpDesc], None]] = {
     "assign_value": _assign_value,
     "batch_norm": _batch_norm,
     "clip": _clip,
+    "elementwise_floordiv": _floordiv,
     "fill_constant": _fill_constant,
     "hard_swish": _hard_swish,
     "masked_fill": _masked_fill,

@@ -110,16 +110,6 @@ def _lp_pool(builder: Builder, node: Node) -> None:
     builder.unary("pow", builder.scale(means.out, math.prod(window)), node.out, factor=1 / order)
 
 
-def _trunc_divide(builder: Builder, node: Node) -> None:
-    x, y, out = node[0], node[1], node.out
-    if out.is_float:
-        builder.unary("trunc", builder.binary("elementwise_div", x, y, out.like()), out)
-        return
-    size = builder.binary("elementwise_floordiv", builder.unary("abs", x), builder.unary("abs", y), out.like())
-    sign = builder.binary("elementwise_mul", builder.unary("sign", x), builder.unary("sign", y), out.like())
-    builder.binary("elementwise_mul", size, sign, out)
-
-
 def _slogdet(builder: Builder, node: Node) -> None:
     both = builder.op("slogdeterminant", {"Input": node[0]}, node.out.like((2, *node.out.dims)))
     builder.emit("unstack", {"X": both}, {"Y": node.results}, {"axis": 0, "num": 2})
@@ -178,5 +168,4 @@ TRANSLATIONS: dict[str, Translation] = {
     "nansum": _nansum,
     "slogdet_v2": _slogdet,
     "swiglu": _swiglu,
-    "trunc_divide": _trunc_divide,
 }

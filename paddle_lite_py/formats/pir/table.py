@@ -87,6 +87,7 @@ _MATHS: dict[str, Translation] = {
     "stft": Rule("stft", "X Window"),
     "svd": Rule("svd", "X", out="U S VH"),
     "topk": Rule("top_k_v2", "X", Number("k", "K", "int32"), out="Out Indices"),
+    "trunc_divide": Rule("elementwise_floordiv", "X Y", axis=-1, round_down=False),
     "unique_consecutive": Rule("unique_consecutive", "X", out="Out Index? Counts?"),
 }
 
@@ -167,6 +168,7 @@ _LAYERS: dict[str, Translation] = {
     },
     **_family("fold unfold", "X", out="Y"),
     "affine_channel": Rule("affine_channel", "X Scale Bias"),
+    "bce_loss": Rule("bce_loss", "X Label"),
     "cross_entropy_with_softmax": Rule("softmax_with_cross_entropy", "Logits Label", out="Softmax Loss"),
     "dropout": Rule("dropout", "X Seed", _real("dropout_prob"), out="Out Mask?", rename="mode=dropout_implementation"),
     "fc": Rule("fc", "Input W Bias"),
@@ -183,6 +185,7 @@ _LAYERS: dict[str, Translation] = {
     "relu6": Rule("relu6", "X", threshold=6.0),
     "row_conv": Rule("row_conv", "X Filter"),
     "rrelu": Rule("rrelu", "X", out="Out Noise?"),
+    "sigmoid_cross_entropy_with_logits": Rule("sigmoid_cross_entropy_with_logits", "X Label pos_weight"),
     "softshrink": Rule("softshrink", "X", rename="threshold=lambda"),
     "spectral_norm": Rule("spectral_norm", "Weight U V"),
     "swish": Rule("swish", "X", beta=1.0),
@@ -228,10 +231,13 @@ _SEQUENCES: dict[str, Translation] = {
     "crf_decoding": Rule("crf_decoding", "Emission Transition Label Length", out="ViterbiPath"),
     "ctc_align": Rule("ctc_align", "Input InputLength", out="Output OutputLength?"),
     "edit_distance": Rule("edit_distance", "Hyps Refs HypsLength RefsLength", out="SequenceNum Out"),
+    "fusion_gru": Rule("fusion_gru", "X H0 WeightX WeightH Bias", out="_ _ _ _ Hidden"),
+    "fusion_lstm": Rule("fusion_lstm", "X WeightX WeightH Bias H0 C0", out="Hidden Cell"),
     "gather_tree": Rule("gather_tree", "Ids Parents"),
     "gru": Rule("gru", "Input H0 Weight Bias", out="BatchGate? BatchResetHiddenPrev? BatchHidden? Hidden"),
     "gru_unit": Rule("gru_unit", "Input HiddenPrev Weight Bias", out="Gate ResetHiddenPrev Hidden"),
     "lstm": Rule("lstm", "Input H0 C0 Weight Bias", out="Hidden Cell BatchGate? BatchCellPreAct?"),
+    "match_matrix_tensor": Rule("match_matrix_tensor", "X Y W", out="Out Tmp?"),
     "rnn": Rule("rnn", "Input PreState WeightList SequenceLength _", out="Out _ State _"),
     "sequence_conv": Rule(
         "sequence_conv",
@@ -257,7 +263,9 @@ _QUANTISATION: dict[str, Translation] = {
         out="Out OutScale?",
     ),
     **_family("dequantize_abs_max fake_dequantize_max_abs", "X Scale"),
+    "dequantize_log": Rule("dequantize_log", "X Dict"),
     "fake_channel_wise_dequantize_max_abs": Rule("fake_channel_wise_dequantize_max_abs", "X Scales"),
+    "lookup_table_dequant": Rule("lookup_table_dequant", "W Ids"),
     "moving_average_abs_max_scale": Rule("moving_average_abs_max_scale", "X _ _", out="Out OutScale?"),
 }
 
