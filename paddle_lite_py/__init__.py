@@ -1,9 +1,12 @@
 """Run PaddlePaddle inference models without Paddle."""
 
 from . import ops
+from ._services import Services
 from .formats import Loader
 from .framework import BlockDesc, Error, LoDTensor, OpDesc, Program, ProgramDesc, Scope, VarDesc
-from .runtime import Executor, Predictor
+from .runtime import Executor, Predictor, Runtime
+
+Program._services = Services()
 
 __version__ = "0.1.0"
 
@@ -17,6 +20,7 @@ __all__ = [
     "Predictor",
     "Program",
     "ProgramDesc",
+    "Runtime",
     "Scope",
     "VarDesc",
     "ops",

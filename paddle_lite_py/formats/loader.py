@@ -9,7 +9,6 @@ from typing import BinaryIO
 
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, VarDesc
 from ..framework.dataflow import check_blocks
-from ..passes import optimize
 from . import discovery, pdmodel
 from .packed_weights import unpack_weights
 from .params import read_params, stored_vars
@@ -62,7 +61,7 @@ def assemble(desc: ProgramDesc, weights: Weights) -> Program:
     scope = Scope()
     for name, tensor in weights.items():
         scope.var(name)._value = tensor
-    return Program(desc, scope, optimize)
+    return Program(desc, scope)
 
 
 @contextmanager

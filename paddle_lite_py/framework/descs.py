@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from .errors import Error
+
 # Notes that Paddle's Python front end leaves on every operator. They never affect a result.
 BOOKKEEPING_ATTRS = frozenset(
     {"op_callstack", "op_device", "op_namescope", "op_role", "op_role_var", "with_quant_attr"}
 )
+# An operator with this attribute set belongs to the init net.
+RUN_ONCE = "run_once"
 
 
 class BlockIndex(int):
@@ -90,6 +95,14 @@ class OpDesc:
         return f"{call} {{{attrs}}}" if attrs else call
 
 
+def _listed(slots: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
+    listed = {slot: list(names) if isinstance(names, list | tuple) else [names] for slot, names in slots.items()}
+    for slot, names in listed.items():
+        if not all(isinstance(name, str) for name in names):
+            raise Error(f"slot {slot} takes variable names; put its values in the scope")
+    return listed
+
+
 def _format_slots(slots: dict[str, list[str]]) -> str:
     return ", ".join(
         f"{slot}={names[0]}" if len(names) == 1 else f"{slot}=[{', '.join(names)}]"
@@ -109,6 +122,18 @@ class BlockDesc:
 
     def find_var(self, name: str) -> VarDesc | None:
         return next((var for var in self.vars if var.name == name), None)
+
+    def append_op(
+        self,
+        op_type: str,
+        /,
+        inputs: Mapping[str, str | Sequence[str]],
+        outputs: Mapping[str, str | Sequence[str]],
+        **attrs: Any,
+    ) -> OpDesc:
+        """Add an operator at the end, and return it. A slot takes one name or a list of them."""
+        self.ops.append(OpDesc(op_type, _listed(inputs), _listed(outputs), attrs))
+        return self.ops[-1]
 
     def copy(self) -> BlockDesc:
         return BlockDesc(self.idx, self.parent_idx, [op.copy() for op in self.ops], [replace(v) for v in self.vars])

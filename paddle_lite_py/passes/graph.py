@@ -14,6 +14,7 @@ import numpy as np
 
 from .._native.operator import registry
 from ..framework import BlockDesc, Error, LoDTensor, OpDesc, ProgramDesc, Scope, VarDesc, dataflow
+from ..framework.descs import RUN_ONCE
 
 
 Shape = tuple[int, ...]
@@ -226,6 +227,7 @@ class Graph:
         if (
             known is not None
             and known.pure
+            and not op.attrs.get(RUN_ONCE)
             and not dataflow.sub_blocks(op)
             and self._changing.isdisjoint(inputs + outputs)
         ):

@@ -1,6 +1,7 @@
-"""Running programs. Private: import Executor and Predictor from the top level."""
+"""Running programs. Private: import these from the top level."""
 
 from .executor import Executor
 from .predictor import Predictor
+from .settings import Runtime
 
-__all__ = ["Executor", "Predictor"]
+__all__ = ["Executor", "Predictor", "Runtime"]

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import copy
+
 from .. import ops
 from .._native.context import Context
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, dataflow
+from ..framework.phases import split_init
 from .block import BlockRunner
-from .threads import thread_count
+from .settings import Runtime, Settings
 
 
 def check_operators(program: ProgramDesc) -> None:
@@ -19,35 +22,90 @@ class Executor:
     """Runs a program over its scope: set the input variables, call `run_block`, read the output variables.
 
     With `optimize=False` it runs the program as saved, an operator at a time. Every variable then stays in the scope,
-    and weights are read afresh on each run.
+    and weights are read afresh on each run. Settings left as None come from the current `Runtime`.
     """
 
-    def __init__(self, program: Program, optimize: bool = True, *, threads: int | None = None) -> None:
-        self._start(program, optimize, thread_count(threads), program.scope, None)
+    def __init__(
+        self,
+        program: Program,
+        optimize: bool = True,
+        *,
+        threads: int | None = None,
+        device: str | None = None,
+        precision: str | None = None,
+        memory: str | None = None,
+    ) -> None:
+        settings = Runtime(device, threads, precision, memory)._settings()
+        self._read(program, optimize, settings, program.scope)
+        self._constants = self._constants if optimize else frozenset()
+        self._start(program.scope, None)
+        # Binding the normal net creates its variables, which must not exist while only the init net has run.
+        if self._init is None:
+            self._bind()
 
     @classmethod
-    def _private(cls, program: Program, optimize: bool, threads: int, twin: Executor | None = None) -> Executor:
-        """One that leaves the program's scope alone, and shares prepared weights with `twin`."""
+    def _private(cls, program: Program, optimize: bool, settings: Settings) -> Executor:
+        """One that leaves the program's scope alone, with its init net already run."""
         executor = cls.__new__(cls)
-        executor._start(program, optimize, threads, program.scope.new_scope(), twin)
+        executor._read(program, optimize, settings, program.scope.new_scope())
+        executor._start(executor._scope_with_own_state(), None)
+        executor._run_init_operators()
+        executor._bind()
         return executor
 
-    def _start(self, program: Program, optimize: bool, threads: int, scope: Scope, twin: Executor | None) -> None:
+    def _clone(self) -> Executor:
+        """A private executor that shares weights, prepared weights and the init net's results with this one."""
+        twin = copy.copy(self)
+        twin._start(self._scope_with_own_state(), self._context)
+        return twin
+
+    def _read(self, program: Program, optimize: bool, settings: Settings, shared_scope: Scope) -> None:
+        """Set what clones have in common."""
         check_operators(program.origin_program)
-        desc = program.optimize_program if optimize else program.origin_program
-        constants = dataflow.constant_names(desc)
-        if scope is not program.scope:
-            for name in {var.name for block in desc.blocks for var in block.vars if var.persistable} - constants:
-                state = getattr(program.scope.find_var(name), "_value", None)
-                scope.var(name)._value = LoDTensor(state._array, state._lod) if isinstance(state, LoDTensor) else None
-        fixed = frozenset(constants if optimize or scope is not program.scope else ())
+        self.settings, self._optimize, self._shared_scope = settings, optimize, shared_scope
+        self._init, self._desc = split_init(program.origin_program)
+        if optimize:
+            self._init, self._desc = split_init(program.optimize_program)
+        self._constants = frozenset(dataflow.constant_names(self._desc))
+        stored = {var.name for block in self._desc.blocks for var in block.vars if var.persistable}
+        self._state = stored - self._constants - {var.name for var in (self._init.blocks[0].vars if self._init else ())}
+
+    def _scope_with_own_state(self) -> Scope:
+        scope = self._shared_scope.new_scope()
+        for name in self._state:
+            state = getattr(self._shared_scope.find_var(name), "_value", None)
+            scope.var(name)._value = LoDTensor(state._array, state._lod) if isinstance(state, LoDTensor) else None
+        return scope
+
+    def _start(self, scope: Scope, twin: Context | None) -> None:
+        """Set what each clone has for itself."""
+        if self.settings.device != "cpu":
+            raise Error(f"device is {self.settings.device!r}; this build has only 'cpu'")
         self.scope = scope
-        self._context: Context = Context(threads, fixed, twin._context if twin else None)
-        main = BlockRunner(desc, 0, scope, self._context, optimize, {*desc.input_names, *desc.output_names})
+        self._context: Context = Context(self.settings.threads, self._constants, twin)
+        self._blocks: dict[int, BlockRunner] = {}
+
+    def _bind(self) -> None:
+        ends = {*self._desc.input_names, *self._desc.output_names}
+        main = BlockRunner(self._desc, 0, self.scope, self._context, self._optimize, ends)
         self._blocks = {0: main, **main.children}
+
+    def _run_init_operators(self) -> None:
+        if self._init is not None:
+            for var in self._init.blocks[0].vars:
+                self._shared_scope.var(var.name)
+            BlockRunner(self._init, 0, self._shared_scope, self._context, False, frozenset()).run()
+            self._init = None
+
+    def run_init(self) -> None:
+        """Run the operators marked `run_once`, unless they have run. `run_block` does so itself if need be."""
+        self._run_init_operators()
 
     def run_block(self, index: int = 0) -> None:
         """Run one block once. Control-flow operators run their own sub-blocks."""
+        if not self._blocks:
+            self._run_init_operators()
+            self._bind()
         if index not in self._blocks:
             raise Error(f"the program runs no block {index}; it has {sorted(self._blocks)}")
         self._blocks[index].run()

@@ -12,37 +12,47 @@ from numpy.typing import ArrayLike
 
 from ..formats import Loader
 from ..framework import Error, LoDTensor, Program, VarDesc
+from ..framework.pruning import Names
 from .executor import Executor
 from .feeds import checked_feed
-from .threads import thread_count
+from .settings import Runtime, Settings
 
 Feed = ArrayLike | LoDTensor
 Feeds = Mapping[str, Feed] | Sequence[Feed] | np.ndarray | LoDTensor
 
 
 class Predictor:
-    """Runs a model, given as a path or a Program. Calls on one predictor take turns; clones run in parallel."""
+    """Runs a model, given as a path or a Program. Calls on one predictor take turns; clones run in parallel.
+
+    `inputs` and `outputs` choose the ends as `Program.prune` does. Settings left as None come from `Runtime`.
+    """
 
     def __init__(
         self,
         model: Program | str | os.PathLike[str],
         threads: int | None = None,
-        device: str = "cpu",
-        precision: str = "normal",
+        device: str | None = None,
+        precision: str | None = None,
         *,
+        memory: str | None = None,
+        inputs: Names = None,
+        outputs: Names = None,
         optimize: bool = True,
     ) -> None:
-        if device != "cpu":
-            raise Error(f"device is {device!r}; expected 'cpu'")
-        if precision not in ("normal", "low"):
-            raise Error(f"precision is {precision!r}; expected 'normal' or 'low'")
+        settings = Runtime(device, threads, precision, memory)._settings()
         self._program = model if isinstance(model, Program) else Loader().load(model)
-        self._threads, self._optimize = thread_count(threads), optimize
+        if inputs is not None or outputs is not None:
+            self._program = self._program.prune(inputs, outputs)
         origin = self._program.origin_program
         self._inputs = [origin.blocks[0].find_var(name) or VarDesc(name) for name in origin.input_names]
         self._outputs = origin.output_names
-        self._executor = Executor._private(self._program, optimize, self._threads)
+        self._executor = Executor._private(self._program, optimize, settings)
         self._lock = threading.Lock()
+
+    @property
+    def settings(self) -> Settings:
+        """The `device`, `threads`, `precision` and `memory` that it runs with."""
+        return self._executor.settings
 
     @property
     def input_names(self) -> list[str]:
@@ -55,7 +65,7 @@ class Predictor:
     def clone(self) -> Predictor:
         """A predictor with memory and threads of its own, which shares this one's weights."""
         twin = copy.copy(self)
-        twin._executor = Executor._private(self._program, self._optimize, self._threads, self._executor)
+        twin._executor = self._executor._clone()
         twin._lock = threading.Lock()
         return twin
 

@@ -1,0 +1,27 @@
+"""Connect Program to the layers above it. Those that running a model does not need are imported when used."""
+
+from pathlib import Path
+from typing import Any
+
+from . import passes
+from .framework import Program, ProgramDesc, Scope
+
+
+class Services:
+    def optimize(self, origin: ProgramDesc, scope: Scope) -> ProgramDesc:
+        return passes.optimize(origin, scope)
+
+    def to_bytes(self, program: Program) -> tuple[bytes, bytes]:
+        from .formats import writer
+
+        return writer.write_program(program.origin_program), writer.write_params(program.origin_program, program.scope)
+
+    def save(self, program: Program, prefix: str, overwrite: bool) -> list[Path]:
+        from .formats import writer
+
+        return writer.save(program, prefix, overwrite=overwrite)
+
+    def call(self, program: Program, values: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        from .express.calls import call
+
+        return call(program, values, named)
