@@ -227,6 +227,8 @@ def run_on_paddle(paths):
     config = inference.Config(str(paths[0]), str(paths[1]) if len(paths) > 1 else "")
     config.disable_glog_info()
     config.disable_mkldnn()
+    # Its constant folding fails on a model whose output depends on no input, as some of these do.
+    config.switch_ir_optim(False)
     predictor = inference.create_predictor(config)
     predictor.get_input_handle("x").copy_from_cpu(X)
     predictor.run()
