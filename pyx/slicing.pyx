@@ -104,7 +104,10 @@ cdef class Slice(StridedView):
             # An index of -1 is saved as the range from -1 to 0.
             end = shape[axis] if start == -1 and end == 0 and axis in dropped else end
             axis = normalize_axis(axis, len(shape))
-            kept[axis] = range(shape[axis])[resolve_slice(start, end, step, shape[axis])]
+            size = shape[axis]
+            # Paddle 2 raises any other end before the start to 0, so a backward slice stops short of the first element.
+            bounds = resolve_slice(start, 0 if end < -max(size, 1) else end, step, size)
+            kept[axis] = range(size)[slice(start, end, step) if self.attr("python_bounds", False) else bounds]
         return kept
 
     cdef int plan(self) except -1:

@@ -78,7 +78,7 @@ class Pool3d(_Pooling):
         x = real(self, "X", *("NDHWC" if self._first_axis == 1 else "NCDHW"))
         for axis, bins in enumerate(self._axes(x.shape[self._first_axis :][:3]), self._first_axis):
             if self._is_max:
-                x = _candidates(x, axis, bins, np.finfo(x.dtype).min).max(axis)
+                x = _candidates(x, axis, bins, np.finfo(np.float32).min).max(axis)
             else:
                 lengths = bins.inside.sum(axis=1) if self.attr("exclusive", True) else bins.padded_lengths
                 x = _candidates(x, axis, bins, 0).sum(axis) / _along(lengths.astype(x.dtype), axis, x.ndim)

@@ -24,7 +24,8 @@ def _strided_slice(builder: Builder, node: Node) -> None:
         flipped = builder.unary("flip", node[0], axis=axes)
         starts, ends = (_mirrored(builder, node[index], backward) for index in (1, 2))
         node = replace(node, operands=[flipped, starts, ends, _ints(builder, [abs(stride) for stride in strides])])
-    _STRIDED_SLICE(builder, node)
+    # Strides that come at run time cannot be turned around here.
+    _STRIDED_SLICE.apply(builder, node, **({} if strides else {"python_bounds": True}))
 
 
 def _mirrored(builder: Builder, bounds: Value, backward: list[bool]) -> Value:
