@@ -19,7 +19,8 @@ def _used_inputs(draw: Draw, program: static.Program, outputs: list[Tensor]) -> 
     """Paddle refuses to save an input that no output depends on."""
     if PADDLE_3:
         return [tensor for tensor in draw.inputs if not tensor.use_empty()]
-    used = {name for block in program._prune(outputs).blocks for op in block.ops for name in op.input_arg_names}
+    ops = [op for block in program._prune(outputs).blocks for op in block.ops]
+    used = {name for op in ops for name in op.desc.input_arg_names(with_attr_var=True)}
     return [tensor for tensor in draw.inputs if tensor.name in used]
 
 

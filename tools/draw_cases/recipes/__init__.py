@@ -4,10 +4,10 @@ A recipe need not know what Paddle accepts: a refused draw is counted and left o
 undefined or gets wrong, and says so.
 """
 
-from . import graphs, images, indexing, layers, maths, shapes
+from . import composites, graphs, images, indexing, layers, maths, shapes
 
 RECIPES = {
     f"{family.__name__.rpartition('.')[2]}.{name}": recipe
-    for family in (maths, shapes, indexing, layers, images, graphs)
+    for family in (maths, shapes, indexing, layers, images, composites, graphs)
     for name, recipe in family.RECIPES.items()
 }

@@ -78,7 +78,7 @@ SEQUENCE_STEPS = (
     spelled_out_layer_norm,
     lambda d, x: d.pick(*ACTIVATIONS)(project(d, x, d.width())),
     lambda d, x: x + project(d, x, x.shape[-1]) * d.real(),
-    lambda d, x: F.layer_norm(x, x.shape[-1], d.weight(x.shape[-1:]), d.weight(x.shape[-1:]), 0.01),
+    lambda d, x: F.layer_norm(x, x.shape[-1], d.weight(x.shape[-1:]), d.weight(x.shape[-1:]), 1e-3),
     lambda d, x: x * (paddle.erf(x / d.pick(2**0.5, 1.3)) + 1) * 0.5,
     lambda d, x: F.dropout(x, 0.2, training=False, mode=d.pick("upscale_in_train", "downscale_in_infer")),
     lambda d, x: x.transpose([0, 2, 1]),

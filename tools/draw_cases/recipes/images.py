@@ -25,13 +25,15 @@ def shuffles(d: Draw) -> list[Tensor]:
 
 def patches(d: Draw) -> list[Tensor]:
     sizes = d.integers(2, 6, 10)
-    geometry = (d.integers(2, 1, 3), d.integers(2, 1, 2), d.integers(d.pick(2, 4), 0, 2), d.integers(2, 1, 2))
+    geometry = (d.integers(2, 1, 3), d.integers(2, 1, 2), d.integers(2, 0, 2), d.integers(2, 1, 2))
     columns = F.unfold(d.x([2, d.integer(1, 4), *sizes], d.pick(*FLOATS)), *geometry)
-    return [columns, F.fold(columns, sizes, *geometry)]
+    uneven = F.unfold(d.x([1, 2, *sizes]), 3, paddings=d.integers(4, 0, 2))
+    return [columns, uneven, F.fold(columns, sizes, *geometry)]
 
 
 def max_unpool(d: Draw) -> Tensor:
-    pooled, places = F.max_pool2d(image(d, 2, 3, "NCHW"), size := d.integer(2, 3), return_mask=True)
+    size = d.integer(2, 3)
+    pooled, places = F.max_pool2d(d.x([2, 3, 2 * size, d.integer(1, 4) * size]), size, return_mask=True)
     return F.max_unpool2d(pooled, places, size)
 
 

@@ -59,8 +59,7 @@ def conv2d_transpose_to_size(d: Draw) -> Tensor:
 def pooling(rank: int, kind: str, d: Draw) -> Tensor:
     layout = pick_layout(d, rank) if rank > 1 else "NCL"
     kernel = window(d, rank, 4)
-    # Strides and borders stay within the window, so that no window lies wholly in the padding.
-    options = {"stride": [d.integer(1, size) for size in kernel], "padding": padding(d, rank, min(kernel) // 2)}
+    options = {"stride": window(d, rank, 3), "padding": padding(d, rank, min(kernel) // 2)}
     options |= {"exclusive": d.flag()} if kind == "avg" else {"return_mask": d.flag(0.2)}
     options |= {"data_format": layout} if rank > 1 else {}
     x = image(d, rank, d.width(), layout, dtype=d.pick(*FLOATS))
@@ -84,7 +83,9 @@ def interpolation(rank: int, mode: str, d: Draw) -> Tensor:
         lambda: {"scale_factor": d.feed(scales, "float32") if d.flag() else 2},
     )()
     options = {"align_corners": mode != "nearest" and d.flag(), "align_mode": d.integer(0, 1), "data_format": layout}
-    return F.interpolate(image(d, rank, d.width(), layout, 2, d.pick(*FLOATS)), mode=mode, **goal, **options)
+    return F.interpolate(
+        image(d, rank, d.width(), layout, d.pick(1, 2, 2), d.pick(*FLOATS)), mode=mode, **goal, **options
+    )
 
 
 def normalize_batch(d: Draw, x: Tensor, channels: int, layout: str = "NCHW", dtype: str = "float32") -> Tensor:
@@ -102,7 +103,7 @@ def batch_norm(d: Draw) -> Tensor:
 def layer_norm(d: Draw) -> Tensor:
     inner, dtype = d.pick([d.width() + 2], [3, *d.shape(1, 2)]), d.pick(*FLOATS)
     scale, bias = (d.weight([math.prod(inner)], dtype) if d.flag(0.7) else None for _ in range(2))
-    return F.layer_norm(d.x(d.shape(1, 2) + inner, dtype) + d.pick(0, 5), inner, scale, bias, d.pick(1e-5, 1e-12, 0.1))
+    return F.layer_norm(d.x(d.shape(1, 2) + inner, dtype) + d.pick(0, 5), inner, scale, bias, d.pick(1e-5, 1e-12, 1e-3))
 
 
 def group_norm(d: Draw) -> Tensor:
@@ -116,7 +117,7 @@ def group_norm(d: Draw) -> Tensor:
 def instance_norm(d: Draw) -> Tensor:
     channels = d.width()
     scale, bias = (d.weight([channels]), d.weight([channels])) if d.flag(0.7) else (None, None)
-    return F.instance_norm(image(d, d.integer(1, 3), channels, "NC"), weight=scale, bias=bias, eps=d.pick(1e-5, 0.1))
+    return F.instance_norm(image(d, d.integer(1, 3), channels, "NCHW"), weight=scale, bias=bias, eps=d.pick(1e-5, 0.1))
 
 
 def prelu(d: Draw) -> Tensor:

@@ -42,8 +42,12 @@ def reduction(function: Function, dtypes: Dtypes, empty: float, d: Draw) -> Tens
 
 def special_values(d: Draw) -> list[Tensor]:
     x = d.feed(d.generator.choice([np.nan, np.inf, -np.inf, 0, -0.0, 1, -2.5, 0.5, 1.5, 90, -90], d.shape()), "float32")
-    functions = (paddle.isnan, paddle.isinf, paddle.isfinite, paddle.exp, paddle.log, paddle.sqrt, paddle.round)
-    return [function(x) for function in (*functions, paddle.floor, paddle.abs, paddle.nan_to_num)]
+    # Not sqrt, which Paddle 2.6 gives as NaN for infinity.
+    functions = (paddle.isnan, paddle.isinf, paddle.isfinite, paddle.exp, paddle.log, paddle.sign, paddle.round)
+    return [
+        function(x)
+        for function in (*functions, paddle.floor, paddle.abs, paddle.nan_to_num, paddle.tanh, F.sigmoid, paddle.erf)
+    ]
 
 
 def matmul(d: Draw) -> Tensor:
@@ -156,7 +160,6 @@ ARITHMETIC = {
     "scale": lambda d, x, s: paddle.scale(x, d.number(d.real(-3, 3), "float32"), d.real(-3, 3), d.flag()),
     "clip": lambda d, x, s: paddle.clip(x, d.pick(None, d.number(-1)), d.pick(None, d.number(2))),
     "with_scalars": lambda d, x, s: [x + 2, 3 - x, x * d.real(), x / 4, -x, x**2, x > 1, x % 3],
-    "add_n": lambda d, x, s: paddle.add_n([x, x * x, x.abs()][: d.integer(1, 3)]),
     # Paddle's atan2 does not broadcast reliably.
     "atan2": lambda d, x, s: paddle.atan2(x, 1 - x),
     "equal_all": lambda d, x, s: paddle.equal_all(x, x.abs() if d.flag() else x + 0),
@@ -186,7 +189,8 @@ MATRICES = {
     "median": lambda d, x, s: paddle.median(x, d.axis(s), d.flag()),
     "cosine_similarity": lambda d, x, s: F.cosine_similarity(x, x.sin(), d.axis(s)),
     "renorm": lambda d, x, s: paddle.renorm(x, d.real(1, 3), d.axis(s), d.real(1, 4)),
-    "trace": lambda d, x, s: paddle.trace(x, d.integer(-2, 2), *d.order(len(s))[:2]),
+    # Paddle 2.6 puts the two axes in order, and so mirrors the offset.
+    "trace": lambda d, x, s: paddle.trace(x, d.integer(-2, 2), *(list if PADDLE_3 else sorted)(d.order(len(s))[:2])),
     "kron": lambda d, x, s: paddle.kron(x, d.x(d.shape(1, 2)).astype(x.dtype)),
     "label_smooth": lambda d, x, s: F.label_smooth(x, d.pick(None, d.x([1, s[-1]]).astype(x.dtype)), d.real(0, 1)),
 }
@@ -216,6 +220,7 @@ RECIPES = {
     **on_input(FLOATS, (1, 4), NORMS),
     **on_input(FLOATS, (2, 4), MATRICES),
     **on_input(NUMBERS, (1, 2), {"dot": lambda d, x, s: paddle.dot(x, x + 1)}),
+    **on_input(NUMBERS, (0, 4), {"add_n": lambda d, x, s: paddle.add_n([x, x * x, x.abs()][: d.integer(1, 3)])}),
     "cross": lambda d: paddle.cross(d.feed(d.values(s := d.pick([3, 3], [2, 3, 4]))), d.weight(s), d.pick(9, 1)),
     **named(special_values, matmul, products, einsum, solvers, fourier, signal, losses),
 }

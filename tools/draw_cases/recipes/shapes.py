@@ -61,9 +61,13 @@ def slice_(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
 def strided_slice(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
     axes = d.axes(shape, negative=False)
     steps = [d.pick(1, 2, 3, -1, -2) for _ in axes]
-    # Where the bounds cross or lie far outside, Paddle's two shape rules disagree with each other.
-    spans = [sorted(d.order(shape[a] + 1)[:2], reverse=step < 0) for a, step in zip(axes, steps, strict=True)]
-    starts, ends = ([span[end] for span in spans] for end in (0, 1))
+    starts, ends = [], []
+    for size, step in zip((shape[axis] for axis in axes), steps, strict=True):
+        # Bounds that cross are left out: Paddle refuses them or reads outside the tensor.
+        low, high = sorted(d.order(size + 1)[:2])
+        first, beyond = (low, high) if step > 0 else (high - 1, low - 1)
+        starts.append(d.pick(first, first - size))
+        ends.append(d.pick(beyond, beyond - size if beyond < size else size + 5, (2**31 - 1) * step // abs(step)))
     return paddle.strided_slice(x, axes, d.numbers(starts), d.numbers(ends), d.numbers(steps))
 
 
