@@ -154,6 +154,9 @@ cdef class Unary(PlannedOperator):
         self.y = self.result("Out", self.x.shape)
         return 0
 
+    def geometry(self):
+        return self.function
+
     cdef int execute(self) except -1 nogil:
         self.kernels.activate(self.function, floats_of(self.x), floats_of(self.y), self.y.size, self.context.threads[0])
         return 0

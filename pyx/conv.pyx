@@ -57,7 +57,15 @@ cdef class Convolution(ImageOperator):
         sizes = (self.stage.input.height, self.stage.input.width)
         return resolve_padding(self.paddings, self.padding_algorithm, sizes, self.filter_shape[2:], self.strides)
 
+    def geometry(self):
+        return self.window_pair(), self.groups, self.epilogue.activation, self.epilogue.residual_last
+
+    cdef tuple window_pair(self):
+        return self.stage.y, self.stage.x
+
     cdef pack(self, k.Conv* conv, oihw, scale):
+        if hasattr(self.context, "outlines_only"):
+            return aligned_floats(0)
         oihw = np.require(oihw, np.float32, "CA")
         packed = aligned_floats(self.kernels.packed_filter_size(conv[0]))
         self.kernels.pack_filter(conv[0], float_address(oihw), float_address(scale), <float*>float_address(packed))
@@ -207,6 +215,9 @@ cdef class Conv2dTranspose(Convolution):
         conv.work_per_pixel = conv.work_per_pixel // (y.stride * x.stride) + 1
         conv.phases = self.phases.data()
         return self.finish_plan()
+
+    cdef tuple window_pair(self):
+        return self.conv.transposed_y, self.conv.transposed_x
 
     cdef tuple output_size(self, Index height, Index width):
         wanted = self.ints("output_size", default=[])

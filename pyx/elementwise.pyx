@@ -97,6 +97,9 @@ cdef class Binary(PlannedOperator):
         )
         return 0
 
+    def geometry(self):
+        return self.kind, self.x_shape, self.y_shape, self.activation
+
     def function(self, x, y):
         return BINARY[self.type][1](x, y)
 
@@ -183,6 +186,12 @@ cdef class Sum(PlannedOperator):
             total = floats_of(self.out)
         return 0
 
+    def compute(self):
+        held = [variable._value for variable in self.input_vars("X")]
+        # Images on a GPU add themselves up.
+        adder = next((value for value in held if hasattr(value, "add_up")), None)
+        return super().compute() if adder is None else adder.add_up(self)
+
     def compute_general(self):
         arrays = self.input_list("X")
         self.set_output("Out", functools.reduce(np.add, [arrays[index] for index in self.counted([a.shape for a in arrays])]))
@@ -205,6 +214,10 @@ cdef class AffineChannel(PlannedOperator):
 
     def coefficients(self):
         return self.input("Scale"), self.input("Bias")
+
+    def geometry(self):
+        """The scale and the shift, their stride along each axis of X, and the activation."""
+        return self.scale, self.shift, [self.scaling.strides[2][axis] for axis in range(self.scaling.rank)], self.activation
 
     def float_coefficients(self):
         return [np.require(values, np.float32, "CA") for values in self.coefficients()]

@@ -57,6 +57,10 @@ cdef class ImageOperator(PlannedOperator):
         self.result_channels_last = is_channels_last(self, "output_format", self.attrs.get(attr, "NCHW"))
         return 0
 
+    def formats(self):
+        """Whether the input and the result are channels last."""
+        return self.channels_last, self.result_channels_last
+
     cdef tuple pair(self, str name, default, Index least):
         """A two-valued window attribute, within bounds that keep index arithmetic from overflowing."""
         values = self.ints(name, default=default) or default

@@ -30,6 +30,9 @@ cdef class Partition(PlannedOperator):
 
     float_only = False
 
+    def geometry(self):
+        return self.rows, self.gathers
+
     cdef int plan_parts(self, list parts, Index axis, bint on_last_axis) except -1:
         cdef Value value
         cdef Part part

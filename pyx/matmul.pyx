@@ -67,8 +67,13 @@ cdef class Fc(PlannedOperator):
         self.flops, self.method = 2.0 * g.m * g.n * g.k, "gemm"
         return 0
 
+    def geometry(self):
+        return self.gemm.epilogue.activation, self.gemm.epilogue.residual_last
+
     cdef pack(self, matrix):
         cdef k.MatrixSource source
+        if hasattr(self.context, "outlines_only"):
+            return aligned_floats(0)
         matrix = np.require(matrix, np.float32, "A")
         scale = self.padded_vector("WeightScale", self.gemm.n)
         source.data, source.column_scale = float_address(matrix), float_address(scale)
@@ -160,6 +165,14 @@ cdef tuple _common_batch(k.Batch* batch, list views):
     return tuple(dims)
 
 
+cdef list _batch_dims(k.Batch* batch):
+    return [batch.dims[axis] for axis in range(batch.rank)]
+
+
+cdef list _strides(k.Matrices* matrices, k.Batch* batch):
+    return [matrices.batch[axis] for axis in range(batch.rank)] + [matrices.row, matrices.column]
+
+
 cdef class Matmul(PlannedOperator):
     cdef k.BatchedMatmul args
     cdef Value x, y, out
@@ -203,6 +216,12 @@ cdef class Matmul(PlannedOperator):
         self.reserve(self.kernels.matmul_scratch(self.args) * self.context.thread_count)
         self.flops, self.method = 2.0 * self.out.size * args.k, "gemm"
         return 0
+
+    def geometry(self):
+        """The batch's dims, (m, n, k), the strides of each operand, and alpha."""
+        cdef k.BatchedMatmul* args = &self.args
+        strides = _strides(&args.a, &args.batch), _strides(&args.b, &args.batch), _strides(&args.c, &args.batch)
+        return _batch_dims(&args.batch), (args.m, args.n, args.k), strides, args.alpha
 
     cdef int execute(self) except -1 nogil:
         self.args.a.data, self.args.b.data, self.args.c.data = floats_of(self.x), floats_of(self.y), floats_of(self.out)
@@ -271,6 +290,14 @@ cdef class Attention(PlannedOperator):
         args.out.data = floats_of(self.out)
         self.kernels.attention(self.args, self.scratch, self.context.threads[0])
         return 0
+
+    def geometry(self):
+        """As Matmul's. The mask's strides mean nothing if there is no mask."""
+        cdef k.Attention* args = &self.args
+        cdef k.Batch* batch = &args.batch
+        strides = [_strides(&args.q, batch), _strides(&args.keys, batch), _strides(&args.values, batch)]
+        strides += [_strides(&args.mask, batch), _strides(&args.out, batch)]
+        return _batch_dims(batch), (args.queries, args.length, args.depth, args.value_depth), strides, args.alpha
 
     def permuted(self, array, name):
         axes = self.attr(name, None)

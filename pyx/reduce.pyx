@@ -38,6 +38,9 @@ cdef class Reduction(PlannedOperator):
         self.kind = REDUCTIONS[self.type][0]
         self.plannable = self.kind >= 0
 
+    def geometry(self):
+        return self.kind, self.axis.outer, self.axis.length, self.axis.inner
+
     cdef list axes(self, Index rank):
         given = self.ints("dim", default=[0])
         if self.attr("reduce_all", False) or not given or rank == 0:
@@ -85,6 +88,9 @@ cdef class Softmax(PlannedOperator):
         self.y = self.result("Out", self.x.shape)
         return 0
 
+    def geometry(self):
+        return self.axis.outer, self.axis.length, self.axis.inner
+
     cdef int execute(self) except -1 nogil:
         self.kernels.softmax(self.axis, floats_of(self.x), floats_of(self.y), self.context.threads[0])
         return 0
@@ -113,6 +119,9 @@ cdef class LayerNorm(PlannedOperator):
         self.mean = self.result("Mean", (args.rows,)) if self.has_output("Mean") else None
         self.variance = self.result("Variance", (args.rows,)) if self.has_output("Variance") else None
         return 0
+
+    def geometry(self):
+        return self.args.rows, self.args.length, self.args.epsilon
 
     cdef int execute(self) except -1 nogil:
         self.args.x, self.args.y = floats_of(self.x), floats_of(self.y)

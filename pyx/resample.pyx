@@ -57,6 +57,10 @@ cdef class Pool2d(ImageOperator):
         pool.work_per_pixel = 8 * pool.input.channels * (1 + self.x.size // max(self.y.size, 1))
         return self.finish_plan()
 
+    def geometry(self):
+        cdef k.Pool* pool = &self.pool
+        return pool.y, pool.x, self.is_global, pool.average, pool.exclusive, pool.adaptive
+
     cdef tuple plan_windows(self, tuple sizes):
         kernel, strides = self.kernel_size or self.pair("ksize", [], 1), self.pair("strides", [1, 1], 1)
         paddings = self.ints("paddings", default=[0, 0])
@@ -156,6 +160,10 @@ cdef class Interpolation(ImageOperator):
         centred = self.resize.taps == 4 or (self.resize.taps == 2 and self.choice("align_mode", 1, (0, 1)) == 0)
         self.half_pixel = centred and not self.align_corners
 
+    def geometry(self):
+        """The number of taps, and the positions and weights of each axis."""
+        return self.resize.taps, [((<Taps>taps).positions, (<Taps>taps).weights) for taps in self.axes]
+
     cdef list plan_axes(self, tuple sizes):
         """Sets the taps of each spatial axis, and returns the output sizes."""
         cdef Taps taps
@@ -243,6 +251,9 @@ cdef class Blend(ImageOperator):
         self.declare_result("Out", image.channels, image.height, image.width)
         blend.kernel, blend.work_per_pixel = self.kernels.blend_rows, 8 * image.channels
         return self.finish_plan()
+
+    def geometry(self):
+        return self.blend.gate_offset, self.blend.repeat_y, self.blend.repeat_x, self.blend.activation
 
     cdef void bind(self) noexcept nogil:
         ImageOperator.bind(self)

@@ -160,6 +160,30 @@ cdef class Segment:
             for value in self._heap or ():
                 value.array = None
 
+    def sources(self):
+        """The variables that the segment reads from the scope: as data, and while it plans."""
+        return [(<Value>value).variable for value in self._inputs], [pair[0] for pair in self._read_by_plan]
+
+    def outline(self):
+        """Plan for another back end, and run nothing.
+
+        Returns (operator, arguments, results) for each operator with work to do, and (variable, value, LoD) for each
+        that escapes. Values are as `_located` gives them; each operator's `geometry()` has the rest.
+        """
+        cdef Value value
+        cdef PlannedOperator operator
+        try:
+            self._take_inputs()
+            self._plan_or_restore()
+        finally:
+            for value in self._inputs:
+                value.array = None
+        steps = []
+        for index in range(self._executed.size()):
+            operator = <PlannedOperator>self._executed[index]
+            steps.append((operator, _located_slots(operator._arguments), _located_slots(operator._results)))
+        return steps, [(value.variable, _located(value), value.lod) for value in self._escaping if value.shape is not None]
+
     cdef _failure(self, Operator operator, error):
         if not self._names_failures:
             return error
@@ -173,7 +197,7 @@ cdef class Segment:
         return operator._failure(error)
 
     cdef _array_in(self, variable, reader):
-        if type(variable._value) is list:
+        if variable._value is not None and type(variable._value) is not LoDTensor:
             raise Declined(reader)
         try:
             return array_of(variable)
@@ -439,6 +463,33 @@ cdef Value _value_of(variable, bint given):
     cdef Value value = Value.__new__(Value)
     value.variable, value.given = variable, given
     return value
+
+
+cdef tuple _located(Value value):
+    """(shape, dtype, offset in items, pitch, the root that owns the memory, its size, its source)
+
+    The source is the variable of an input, the array of a value known at plan time, or None.
+    """
+    cdef Value root = value if value.given else value.root
+    source = None if not root.given else root.variable if root.array is None else root.array
+    return value.shape, value.dtype, value.root_offset // value.item_size, value.memory.pitch, root, root.size, source
+
+
+cdef dict _located_slots(dict slots):
+    return {slot: [_located(v) for v in values if (<Value>v).shape is not None] for slot, values in slots.items()}
+
+
+def lay_out(buffers):
+    """Offsets in one arena for buffers given as (size, first step, last step), and the arena's size."""
+    cdef Offsets offsets
+    placed = [0] * len(buffers)
+    events = [(buffer[1 + ends], ends, index) for index, buffer in enumerate(buffers) for ends in (0, 1)]
+    for _, ends, index in sorted(events):
+        if ends:
+            offsets.give_back(placed[index])
+        else:
+            placed[index] = offsets.take(buffers[index][0])
+    return placed, offsets.peak
 
 
 cdef _require_shapes(list values):

@@ -20,6 +20,11 @@ cdef class StridedView(PlannedOperator):
 
     float_only = False
 
+    def geometry(self):
+        """The dims, strides and offset of the view."""
+        axes = range(self.loop.rank)
+        return [self.loop.dims[axis] for axis in axes], [self.loop.strides[1][axis] for axis in axes], self.offset
+
     cdef list input_strides(self):
         cdef Index strides[9]
         self.x = self.argument(self.data_slots[0])
