@@ -40,7 +40,9 @@ class BlockRunner:
                 operator._blocks[child] = runner
                 self.children.update({child: runner, **runner.children})
         if planned:
-            self._scheduler = Scheduler(program, index, self.operators, scope, context, kept)
+            # The context of another device brings its own.
+            scheduler = getattr(context, "scheduler", Scheduler)
+            self._scheduler = scheduler(program, index, self.operators, scope, context, kept)
             self._steps = self._scheduler.steps(0, len(self.operators))
         else:
             self._steps = [Step(operator, at, at + 1, []) for at, operator in enumerate(self.operators)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from typing import Protocol
 
 from .._native.context import Context
 from .._native.operator import Operator
@@ -15,11 +16,15 @@ from ..framework import ProgramDesc, Scope, Variable, dataflow
 _FOREVER = math.inf
 
 
+class Runner(Protocol):
+    def run(self) -> None: ...
+
+
 @dataclass(slots=True)
 class Step:
     """Operators [begin, end) of the block, and the variables that nothing needs after them."""
 
-    runner: Operator | Segment
+    runner: Runner
     begin: int
     end: int
     finished: list[Variable]
@@ -132,15 +137,20 @@ class Scheduler:
         if begin < end:
             yield begin, end, True
 
-    def _step(self, begin: int, end: int, is_segment: bool) -> Step:
+    def _lifetimes(self, begin: int, end: int, is_segment: bool) -> tuple[set[str], list[Variable]]:
+        """The names that these operators write for later ones, and the variables that nothing needs after them."""
         last_reads = {name: last for position in range(begin, end) for name, last in self._last_reads[position].items()}
         needed = {name for name, last in last_reads.items() if last >= end}
         written = {name for position in range(begin, end) for name in self._writes[position]}
         # What a segment writes and does not hand on never reaches the scope.
         finished = last_reads.keys() - needed - (written if is_segment else set())
+        return needed & written, [self._scope.var(name) for name in finished & self._temporary]
+
+    def _step(self, begin: int, end: int, is_segment: bool) -> Step:
+        handed_on, finished = self._lifetimes(begin, end, is_segment)
         operators = self._operators[begin:end]
-        runner: Operator | Segment = operators[0]
+        runner: Runner = operators[0]
         if is_segment:
-            escaping = {self._scope.find_var(name) for name in needed & written}
+            escaping = {self._scope.find_var(name) for name in handed_on}
             runner = Segment(operators, self._from_shapes.intersection(operators), escaping, self._context)
-        return Step(runner, begin, end, [self._scope.var(name) for name in finished & self._temporary])
+        return Step(runner, begin, end, finished)
