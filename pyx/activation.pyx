@@ -1,7 +1,7 @@
 """Functions of one value that have a SIMD kernel, alone or as the epilogue of another operator.
 
 An epilogue is these attributes: `activation` (an operator type below) with its `activation_attrs`, then `post_scale`
-and `post_shift`. A residual is added before the activation, or last if `residual_last` is set.
+and `post_shift`, then `levels` (factor, low, high, step), which rounds as a quantised model asks. A residual is added before the activation, or last if `residual_last` is set.
 """
 
 from libc.math cimport INFINITY
@@ -48,11 +48,12 @@ cdef dict FORMS = {
     "reciprocal": lambda get: (k.kReciprocal, 1, 0, 0, 0),
 }
 ACTIVATION_TYPES = frozenset(FORMS)
-EPILOGUE_ATTRS = ("activation", "activation_attrs", "post_scale", "post_shift", "residual_last")
+EPILOGUE_ATTRS = ("activation", "activation_attrs", "post_scale", "post_shift", "levels", "residual_last")
 
 
-cdef Activation activation_of(form, double scale=1, double shift=0) except *:
+cdef Activation activation_of(form, double scale, double shift, levels) except *:
     cdef Activation f
+    f.levels.factor, f.levels.low, f.levels.high, f.levels.step = levels or (0, 0, 0, 0)
     f.kind, f.a, f.b, f.low, f.high = form
     f.scale, f.shift = scale, shift
     if f.kind == k.kHardGate:
@@ -70,7 +71,7 @@ cdef Activation fused_activation(dict attrs) except *:
     if op_type and op_type not in FORMS:
         raise Error(f"attribute activation is {op_type!r}; expected one of {', '.join(FORMS)}")
     form = FORMS[op_type](dict(attrs.get("activation_attrs", {})).get) if op_type else IDENTITY
-    return activation_of(form, attrs.get("post_scale", 1.0), attrs.get("post_shift", 0.0))
+    return activation_of(form, attrs.get("post_scale", 1.0), attrs.get("post_shift", 0.0), attrs.get("levels"))
 
 
 cdef int read_epilogue(Epilogue* epilogue, dict attrs) except -1:
@@ -124,7 +125,8 @@ cdef evaluate_form(form, x):
 
 cdef activate_array(Activation f, x):
     x = evaluate_form((f.kind, f.a, f.b, f.low, f.high), x)
-    return x if f.scale == 1 and f.shift == 0 else x * f.scale + f.shift
+    x = x if f.scale == 1 and f.shift == 0 else x * f.scale + f.shift
+    return np.rint(np.clip(x * f.levels.factor, f.levels.low, f.levels.high)) * f.levels.step if f.levels.factor else x
 
 
 cdef finish_array(Epilogue epilogue, x, residual):
@@ -143,7 +145,7 @@ cdef class Unary(PlannedOperator):
         return FORMS[self.type](lambda name, default: self.attr(name, default))
 
     cdef Activation kernel_function(self) except *:
-        return activation_of(self.form(), self.attrs.get("post_scale", 1.0), self.attrs.get("post_shift", 0.0))
+        return activation_of(self.form(), self.attrs.get("post_scale", 1.0), self.attrs.get("post_shift", 0.0), self.attrs.get("levels"))
 
     cdef int plan(self) except -1:
         self.x = self.floats("X")
@@ -192,7 +194,7 @@ cdef class Pow(Unary):
 cdef class Scale(Unary):
     cdef Activation kernel_function(self) except *:
         scale, bias = self.scalar("scale", "ScaleTensor", 1.0), self.attr("bias", 0.0)
-        return activation_of(IDENTITY, scale, bias if self.attr("bias_after_scale", True) else bias * scale)
+        return activation_of(IDENTITY, scale, bias if self.attr("bias_after_scale", True) else bias * scale, None)
 
     def compute_general(self):
         x = self.input("X")
@@ -202,7 +204,18 @@ cdef class Scale(Unary):
         self.set_output("Out", x * scale + bias if self.attr("bias_after_scale", True) else (x + bias) * scale)
 
 
+cdef class RoundToLevels(Unary):
+    """The `levels` of an epilogue, alone."""
+
+    def form(self):
+        return IDENTITY
+
+    def compute_general(self):
+        self.set_output("Out", activate_array(self.kernel_function(), self.input("X")))
+
+
 register(*[op_type for op_type in FORMS if op_type != "clip"])(Unary)
 register("clip")(Clip)
 register("pow")(Pow)
 register("scale")(Scale)
+register("round_to_levels")(RoundToLevels)

@@ -4,6 +4,9 @@ cdef class Context:
     cdef const Kernels* kernels
     cdef Threads* threads
     cdef Index l2_bytes
+    cdef int low_dots, int8_dots
+    cdef readonly str instruction_set
+    cdef readonly bint low_memory
     cdef readonly int thread_count
     cdef readonly object constants
     cdef readonly dict prepared
@@ -13,6 +16,7 @@ cdef class Context:
     cdef long _forks
 
     cdef char* arena(self, Index size) except NULL
+    cdef int offered_dots(self, bint whole_numbers) noexcept
     cdef int revive_after_fork(self) except -1
 
 

@@ -9,9 +9,17 @@ import numpy as np
 
 from paddle_lite_py.framework import Error
 
+from paddle_lite_py._native.kernels cimport kBf16Tiles, kFloatDots, kInt8Dots, kInt8Tiles
+
 
 cdef extern from "engine/machine.h" namespace "pl":
-    vector[const Kernels*] supported_kernels()
+    struct InstructionSet:
+        const char* name
+        const Kernels* kernels
+        int low_dots, int8_dots
+
+    vector[InstructionSet] supported_instruction_sets()
+    bint enable_tiles()
     Index machine_l2_bytes "pl::l2_bytes"()
 
 
@@ -20,8 +28,11 @@ cdef extern from "engine/thread_pool.h" namespace "pl":
         ThreadPool(int) except +
 
 
-cdef vector[const Kernels*] _tables = supported_kernels()
+cdef vector[InstructionSet] _sets = supported_instruction_sets()
+cdef bint _tiles_asked = False, _tiles_enabled = False
 cdef long _forks = 0
+
+DOTS_NAMES = ("", "bf16", "bf16 amx", "int8", "int8 amx")
 
 
 def _count_fork():
@@ -35,17 +46,22 @@ if hasattr(os, "register_at_fork"):
 
 def instruction_sets():
     """Those that this CPU can run, slowest first."""
-    return [_tables[index].name.decode() for index in range(_tables.size())]
+    return [_sets[index].name.decode() for index in range(_sets.size())]
 
 
-cdef const Kernels* _chosen_kernels() except NULL:
-    forced = os.environ.get("PADDLE_LITE_PY_ISA")
-    if not forced:
-        return _tables.back()
+cdef InstructionSet _chosen_set(name) except *:
     names = instruction_sets()
-    if forced not in names:
-        raise Error(f"PADDLE_LITE_PY_ISA is {forced!r}; this CPU runs {', '.join(names)}")
-    return _tables[names.index(forced)]
+    if name and name not in names:
+        raise Error(f"PADDLE_LITE_PY_ISA is {name!r}; this CPU runs {', '.join(names)}")
+    return _sets[names.index(name)] if name else _sets.back()
+
+
+cdef bint _tiles_work() noexcept:
+    """Asks for AMX when a model first needs it."""
+    global _tiles_asked, _tiles_enabled
+    if not _tiles_asked:
+        _tiles_asked, _tiles_enabled = True, enable_tiles()
+    return _tiles_enabled
 
 
 cdef char* address(array) except? NULL:
@@ -66,8 +82,13 @@ cdef aligned_bytes(Index size):
 cdef class Context:
     """`constants` names the variables that never change. What is prepared from them is shared with `twin`."""
 
-    def __cinit__(self, int threads=1, constants=frozenset(), Context twin=None):
-        self.kernels = twin.kernels if twin is not None else _chosen_kernels()
+    def __cinit__(
+        self, int threads=1, constants=frozenset(), Context twin=None, bint low_precision=False, bint low_memory=False
+    ):
+        cdef InstructionSet chosen = _chosen_set(os.environ.get("PADDLE_LITE_PY_ISA") if twin is None else twin.instruction_set)
+        self.instruction_set, self.kernels = chosen.name.decode(), chosen.kernels
+        self.low_dots, self.int8_dots = chosen.low_dots if low_precision else kFloatDots, chosen.int8_dots
+        self.low_memory = low_memory
         self.l2_bytes = machine_l2_bytes()
         self.thread_count = max(threads, 1)
         self.threads = new ThreadPool(self.thread_count)
@@ -82,10 +103,6 @@ cdef class Context:
             del pool
 
     @property
-    def instruction_set(self):
-        return self.kernels.name.decode()
-
-    @property
     def arena_bytes(self):
         return 0 if self._arena is None else len(self._arena)
 
@@ -95,6 +112,13 @@ cdef class Context:
             self._arena = None
             self._arena = aligned_bytes(size + 64)
         return address(self._arena)
+
+    cdef int offered_dots(self, bint whole_numbers) noexcept:
+        """The fastest products allowed, given whether both operands are quantised."""
+        cdef int dots = self.int8_dots if whole_numbers and self.int8_dots != kFloatDots else self.low_dots
+        if dots in (kBf16Tiles, kInt8Tiles) and not _tiles_work():
+            return kInt8Dots if dots == kInt8Tiles else kFloatDots
+        return dots
 
     cdef int revive_after_fork(self) except -1:
         # The old pool's threads stayed in the parent, so it can be neither used nor joined.

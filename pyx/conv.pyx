@@ -1,7 +1,8 @@
 """2-d convolution and transposed convolution.
 
 Beyond Paddle's, they take WeightScale (a factor for each output channel, applied while packing), an epilogue, and an
-`output_format`; convolution also takes InputGate, a factor for each image and input channel.
+`output_format`. Convolution also takes InputGate, a factor for each image and input channel, and `input_step`, which
+promises that the filter, and the input divided by that step, are whole numbers that fit int8.
 """
 
 from libcpp.vector cimport vector
@@ -10,6 +11,7 @@ import math
 
 import numpy as np
 
+from paddle_lite_py._native.context import DOTS_NAMES
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
 from paddle_lite_py.framework.windows import PADDING_ALGORITHMS, resolve_padding
@@ -99,11 +101,14 @@ cdef class Conv2d(Convolution):
         conv.kernel, conv.groups, conv.epilogue = self.kernels.conv_rows, self.groups, self.epilogue
         if not self.channels_last:
             image.pixel, image.row, image.channel = 1, image.width, image.height * image.width
+        step = self.attrs.get("input_step", 0)
+        conv.dots, conv.input_factor = self.context.offered_dots(step), 1 / step if step else 1
+        conv.saves_memory = self.context.low_memory
         self.kernels.choose_conv(conv[0])
         if conv.method != k.kPlanar:
             describe_image(image, image.height, image.width, image.channels)
-        self.method = METHOD_NAMES[conv.method]
-        self.weights, self.bias = self.constant_weights.get(conv.method) or self.prepare_weights()
+        self.method = DOTS_NAMES[conv.dots] or METHOD_NAMES[conv.method]
+        self.weights, self.bias = self.constant_weights.get(self.method) or self.prepare_weights()
         conv.weights, conv.epilogue.bias = float_address(self.weights), float_address(self.bias)
         return self.finish_plan(conv.method == k.kPlanar)
 
@@ -127,11 +132,13 @@ cdef class Conv2d(Convolution):
     cdef tuple prepare_weights(self):
         channels = self.conv.out.channels
         scale = self.padded_vector("WeightScale", channels)
-        tag = ("filter", self.conv.method, self.groups)
+        tag = ("filter", self.method, self.groups, self.conv.input_factor)
+        if self.conv.dots in (k.kInt8Dots, k.kInt8Tiles):
+            scale = (np.ones(channels, np.float32) if scale is None else scale) * np.float32(self.attrs["input_step"])
         weights = self.prepared(tag, ("Filter", "WeightScale"), lambda: self.pack(&self.conv, self.input("Filter"), scale))
         both = weights, self.padded_vector("Bias", channels)
         if self.context.constants.issuperset([n for slot in ("Filter", "WeightScale", "Bias") for n in self.inputs.get(slot, ())]):
-            self.constant_weights[self.conv.method] = both
+            self.constant_weights[self.method] = both
         return both
 
     cdef void bind(self) noexcept nogil:
@@ -244,6 +251,7 @@ cdef class Conv2dTranspose(Convolution):
         # Phases run a row at a time, through any pixel stride. A height of 0 rules out the methods that cannot.
         describe_image(&phase.out, 0, (conv.out.width - first + x.stride - 1) // x.stride, conv.out.channels * repeats)
         phase.input.pixel = 0
+        phase.dots, phase.input_factor, phase.saves_memory = self.context.offered_dots(False), 1, False
         self.kernels.choose_conv(phase)
         tag = ("phase", y_phase, x_phase, self.strides, self.dilations, self.groups, conv.merged)
         self.phases.push_back(phase)

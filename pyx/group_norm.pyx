@@ -79,7 +79,7 @@ cdef class GroupNorm(PlannedOperator):
         self, int operation, int then, const float* x, const float* values, Index channels, float* y
     ) noexcept nogil:
         cdef k.Loop loop
-        cdef k.Activation activation = k.Activation(then, 0, 0, 0, 0, 1, 0)
+        cdef k.Activation activation = k.Activation(then, 0, 0, 0, 0, 1, 0, k.Levels(0, 0, 0, 0))
         cdef int axis = self.channels_last
         loop.rank = 2
         loop.dims[axis], loop.dims[1 - axis] = channels, self.pixels

@@ -20,10 +20,16 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         kSum, kMean, kMax, kMin
     enum:
         kGathered, kPlanar, kWinograd, kDepthwise
+    enum:
+        kFloatDots, kBf16Dots, kBf16Tiles, kInt8Dots, kInt8Tiles
+
+    struct Levels:
+        float factor, low, high, step
 
     struct Activation:
         int kind
         float a, b, low, high, scale, shift
+        Levels levels
 
     struct Epilogue:
         const float* bias
@@ -45,6 +51,9 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         const float* residual
         Index ldr
         Epilogue epilogue
+        int dots
+        float input_factor
+        float* scratch
 
     struct Matrices:
         float* data
@@ -85,7 +94,9 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         Index upscale, row_multiple, max_parts, scratch, weight_bytes, work_per_pixel
 
     cdef cppclass Conv(Stage):
-        int method
+        int method, dots
+        float input_factor
+        bint saves_memory
         Index groups
         const float* weights
         Epilogue epilogue
@@ -164,10 +175,13 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         float* last_cell
 
     cdef cppclass Kernels:
-        const char* name
         Index lanes
         Index packed_size(Index k, Index n) const
         void pack_matrix(const MatrixSource&, float* packed) const
+        int choose_dots(int offered, Index k, Index n) const
+        Index narrow_packed_size(int dots, Index k, Index n) const
+        Index narrow_scratch(int dots, Index k, Index n) const
+        void pack_narrow(int dots, const MatrixSource&, float* packed) const
         void gemm(const Gemm&, Threads&) const
         Index matmul_scratch(const BatchedMatmul&) const
         void matmul(const BatchedMatmul&, float* scratch, Threads&) const

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from paddle_lite_py._native.context import DOTS_NAMES
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
 
@@ -12,7 +13,7 @@ from paddle_lite_py._native.planned cimport PlannedOperator, Value, aligned_floa
 
 
 cdef class Fc(PlannedOperator):
-    """Beyond Paddle's, it takes `transpose_W`, WeightScale, ResidualData and an epilogue, as conv2d does."""
+    """Beyond Paddle's, it takes `transpose_W`, WeightScale, ResidualData, `input_step` and an epilogue, as conv2d does."""
 
     cdef k.Gemm gemm
     cdef Value x, y, residual
@@ -60,11 +61,14 @@ cdef class Fc(PlannedOperator):
         self.residual = self.floats("ResidualData") if "ResidualData" in self._arguments else None
         if self.residual is not None and self.residual.shape != self.y.shape:
             self.decline()
-        tag = ("matrix", matrix.shape, matrix.strides)
+        step = self.attrs.get("input_step", 0)
+        g.dots, g.input_factor = self.kernels.choose_dots(self.context.offered_dots(step), g.k, g.n), 1 / step if step else 1
+        self.reserve(self.kernels.narrow_scratch(g.dots, g.k, g.n) * self.context.thread_count)
+        tag = ("matrix", matrix.shape, matrix.strides, step)
         self.weights = self.prepared(tag, (self.weight_slot, "WeightScale"), lambda: self.pack(matrix))
         self.bias = self.padded_vector("Bias", g.n)
         g.packed_b, g.epilogue.bias = float_address(self.weights), float_address(self.bias)
-        self.flops, self.method = 2.0 * g.m * g.n * g.k, "gemm"
+        self.flops, self.method = 2.0 * g.m * g.n * g.k, DOTS_NAMES[g.dots] or "gemm"
         return 0
 
     def geometry(self):
@@ -76,9 +80,15 @@ cdef class Fc(PlannedOperator):
             return aligned_floats(0)
         matrix = np.require(matrix, np.float32, "A")
         scale = self.padded_vector("WeightScale", self.gemm.n)
+        if self.gemm.dots in (k.kInt8Dots, k.kInt8Tiles):
+            scale = (np.ones(self.gemm.n, np.float32) if scale is None else scale) * np.float32(self.attrs["input_step"])
         source.data, source.column_scale = float_address(matrix), float_address(scale)
         source.taps, source.tap_stride, source.depth, source.n = 1, 0, self.gemm.k, self.gemm.n
         source.depth_stride, source.n_stride = matrix.strides[0] // 4, matrix.strides[1] // 4
+        if self.gemm.dots != k.kFloatDots:
+            packed = aligned_floats(self.kernels.narrow_packed_size(self.gemm.dots, source.depth, source.n))
+            self.kernels.pack_narrow(self.gemm.dots, source, <float*>float_address(packed))
+            return packed
         packed = aligned_floats(self.kernels.packed_size(source.depth, source.n))
         if source.n:
             self.kernels.pack_matrix(source, <float*>float_address(packed))
@@ -87,6 +97,7 @@ cdef class Fc(PlannedOperator):
     cdef int execute(self) except -1 nogil:
         self.gemm.a, self.gemm.c = floats_of(self.x), floats_of(self.y)
         self.gemm.residual = optional_floats(self.residual)
+        self.gemm.scratch = self.scratch
         self.kernels.gemm(self.gemm, self.context.threads[0])
         return 0
 

@@ -22,8 +22,8 @@ from paddle_lite_py._native.planned cimport PlannedOperator, Value
 cdef extern from "engine/stages.h" namespace "pl" nogil:
     cdef cppclass Chain:
         @staticmethod
-        int best_length(Stage** stages, int count, const Threads&, Index l2_bytes)
-        void plan(Stage** stages, int count, const Threads&, Index l2_bytes)
+        int best_length(Stage** stages, int count, const Threads&, Index l2_bytes, bint saves_memory)
+        void plan(Stage** stages, int count, const Threads&)
         Index scratch(const Threads&)
         void run(float* scratch, Threads&)
 
@@ -319,12 +319,12 @@ cdef class Segment:
             while index + <int>stages.size() < count and stages.size() < 8 and self._links(index + stages.size(), stages.size()):
                 stages.push_back((<ImageOperator>self._executed[index + stages.size()]).stage)
             step.first, step.chain = index, -1
-            step.count = Chain.best_length(stages.data(), stages.size(), threads[0], self._context.l2_bytes)
+            step.count = Chain.best_length(stages.data(), stages.size(), threads[0], self._context.l2_bytes, self._context.low_memory)
             step.scratch_floats = (<PlannedOperator>self._executed[index])._scratch_floats
             if step.count > 1:
                 step.chain = self._chains.size()
                 self._chains.resize(step.chain + 1)
-                self._chains[step.chain].plan(stages.data(), step.count, threads[0], self._context.l2_bytes)
+                self._chains[step.chain].plan(stages.data(), step.count, threads[0])
                 step.scratch_floats = self._chains[step.chain].scratch(threads[0])
                 for offset in range(step.count - 1):
                     (<ImageOperator>self._executed[index + offset]).y.in_chain = True

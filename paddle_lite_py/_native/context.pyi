@@ -11,7 +11,15 @@ class Context:
     fresh_arrays: list[np.ndarray]
     profile: list[tuple[list[Operator], float, float]] | None
     instruction_set: str
+    low_memory: bool
     arena_bytes: int
-    def __init__(self, threads: int = 1, constants: Set[str] = ..., twin: Context | None = None) -> None: ...
+    def __init__(
+        self,
+        threads: int = 1,
+        constants: Set[str] = ...,
+        twin: Context | None = None,
+        low_precision: bool = False,
+        low_memory: bool = False,
+    ) -> None: ...
 
 def instruction_sets() -> list[str]: ...

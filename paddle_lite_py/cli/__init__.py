@@ -6,9 +6,11 @@ import click
 
 from .. import __version__
 from ..framework import Error
+from .bench import bench
 from .convert import convert
 from .demo import demo
 from .inspect import inspect
+from .profile import profile
 from .run import run
 from .terminal import printable
 
@@ -22,7 +24,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[convert, demo, inspect, run], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[bench, convert, demo, inspect, profile, run],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="paddle-lite-py")
 def main() -> None:

@@ -4,6 +4,14 @@ from .descs import BlockIndex, OpDesc, ProgramDesc
 from .errors import Error
 
 MAX_BLOCK_DEPTH = 64
+# These list their running statistics as outputs under the input names, but inference leaves them alone.
+_KEEP_STATISTICS = frozenset(
+    {
+        *("batch_norm", "sync_batch_norm", "quantize_linear", "dequantize_linear", "moving_average_abs_max_scale"),
+        *("fake_quantize_range_abs_max", "fake_quantize_moving_average_abs_max"),
+        "fake_quantize_dequantize_moving_average_abs_max",
+    }
+)
 
 
 def sub_blocks(op: OpDesc) -> list[int]:
@@ -52,9 +60,9 @@ def reads(program: ProgramDesc, op: OpDesc) -> list[str]:
 
 
 def writes(program: ProgramDesc, op: OpDesc) -> list[str]:
-    if op.type == "batch_norm":
-        # Its running statistics are listed as outputs under their input names, but inference leaves them alone.
-        return [name for name in op.output_names if name in op.output("Y") or name not in op.input_names]
+    if op.type in _KEEP_STATISTICS:
+        results, inputs = op.output("Y") + op.output("Out"), op.input_names
+        return [name for name in op.output_names if name in results or name not in inputs]
     if not sub_blocks(op):
         return op.output_names
     return list(dict.fromkeys(op.output_names + [n for each in _inner_ops(program, op) for n in writes(program, each)]))

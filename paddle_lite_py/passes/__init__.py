@@ -3,18 +3,18 @@
 import numpy as np
 
 from ..framework import ProgramDesc, Scope, dataflow
-from . import attention, blend, decomposed, epilogue, layout, simplify
+from . import attention, blend, decomposed, epilogue, layout, quantized, simplify
 from .graph import Graph, Workspace
 from .order import bring_readers_close
 from .renaming import rename_rewritten
 from .shape_hints import fill_unknown_shapes
 
 _PHASES = (
-    (simplify.RULES, decomposed.RULES),
+    (simplify.RULES, quantized.LOWERING, decomposed.RULES),
     (simplify.RULES, attention.RULES, epilogue.INTO_WEIGHTED),
     (layout.RULES, simplify.MOVEMENT),
     (blend.RULES,),
-    (epilogue.INTO_ELEMENTWISE,),
+    (epilogue.INTO_ELEMENTWISE, quantized.MARKING),
 )
 
 

@@ -42,12 +42,12 @@ def is_linear(op: OpDesc) -> bool:
 
 
 def _weighted_producer(graph: Graph, name: str) -> OpDesc | None:
-    """A convolution or fc with constant float32 weights, whose result has one reader."""
+    """A convolution or fc with constant float32 or int8 weights, whose result has one reader."""
     op = graph.sole_producer(name, *_WEIGHTED)
     if op is None or any(graph.constant(n) is None for n in op.input("Bias")):
         return None
     weights = graph.constant_input(op, "W" if op.type == "fc" else "Filter")
-    return op if weights is not None and weights.dtype == np.float32 else None
+    return op if weights is not None and weights.dtype in (np.float32, np.int8) else None
 
 
 def _channels(graph: Graph, op: OpDesc) -> int:
@@ -147,7 +147,11 @@ def _with_activation(op: OpDesc, producer: OpDesc | None) -> list[OpDesc] | None
 
 def _with_post_scale(op: OpDesc, producer: OpDesc | None) -> list[OpDesc] | None:
     scaled = as_scaled(op)
-    if producer is None or scaled is None or "post_scale" in producer.attrs or producer.attrs.get("residual_last"):
+    if (
+        producer is None
+        or scaled is None
+        or not producer.attrs.keys().isdisjoint(("post_scale", "levels", "residual_last"))
+    ):
         return None
     fused = redirected(producer, result_of(op))
     fused.attrs.update(post_scale=scaled.factor, post_shift=scaled.shift)
@@ -170,6 +174,8 @@ def fold_residual(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     for source, other in operand_orders(op):
         producer, shape, other_shape = _weighted_producer(graph, source), graph.shape(source), graph.shape(other)
         if producer is None or producer.type in TRANSPOSED_CONVS or producer.input("ResidualData") or source == other:
+            continue
+        if "levels" in producer.attrs:
             continue
         if shape is None or other_shape is None or len(shape) != len(other_shape) or not graph.is_float32(other):
             continue
@@ -225,3 +231,14 @@ def activate_elementwise(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 @rule(INTO_ELEMENTWISE, "scale")
 def scale_elementwise(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     return _with_post_scale(op, _elementwise_producer(graph, op, *_ELEMENTWISE, *ACTIVATION_TYPES - {"mish"}))
+
+
+@rule(INTO_ELEMENTWISE, "round_to_levels")
+def fold_levels(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
+    producer = _weighted_producer(graph, op.input("X")[0])
+    producer = producer or _elementwise_producer(graph, op, *_ELEMENTWISE, *ACTIVATION_TYPES - {"mish"})
+    if producer is None or "levels" in producer.attrs or producer.attrs.get("residual_last"):
+        return None
+    fused = redirected(producer, result_of(op))
+    fused.attrs["levels"] = op.attrs["levels"]
+    return [fused]

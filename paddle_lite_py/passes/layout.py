@@ -88,7 +88,7 @@ def with_format_attr(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     return _wrapped(graph, op, ["X"], **{"data_format" if op.type in ("pool2d", "prelu") else "data_layout": "NHWC"})
 
 
-@rule(RULES, *ACTIVATION_TYPES, "scale", "pow", "cast", "elu", "selu", "softplus", "softsign", "sum")
+@rule(RULES, *ACTIVATION_TYPES, "scale", "round_to_levels", "pow", "cast", "elu", "selu", "softplus", "softsign", "sum")
 def layout_blind(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     all_images = all(_existing_twin(graph, name) or graph.rank(name) == 4 for name in op.input("X"))
     return _wrapped(graph, op, ["X"]) if _follows_twin(graph, op) and all_images else None

@@ -13,6 +13,12 @@
 #else
 #include <unistd.h>
 #endif
+#if defined(PL_X86) && !defined(_MSC_VER)
+#include <cpuid.h>
+#endif
+#if defined(__linux__)
+#include <sys/syscall.h>
+#endif
 
 namespace pl {
 
@@ -20,26 +26,73 @@ namespace baseline { extern const Kernels table; }
 namespace avx2 { extern const Kernels table; }
 namespace avx512 { extern const Kernels table; }
 
-// Slowest first.
-inline std::vector<const Kernels*> supported_kernels() {
-  std::vector<const Kernels*> tables{&baseline::table};
-#if defined(PL_X86) && defined(_MSC_VER)
-  int basic[4], extended[4];
-  __cpuid(basic, 1);
-  __cpuidex(extended, 7, 0);
-  const auto saved_by_os = basic[2] >> 27 & 1 ? _xgetbv(0) : 0;
-  const bool has_avx2 = (saved_by_os & 0x6) == 0x6 && (basic[2] >> 12 & 1) && (extended[1] >> 5 & 1);
-  const bool has_avx512 = (saved_by_os & 0xe6) == 0xe6 && (extended[1] & 0xc0030000) == 0xc0030000;
-#elif defined(PL_X86)
-  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                          __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-#endif
+// A table, and the products that it may use at low precision and on quantised values.
+struct InstructionSet {
+  const char* name;
+  const Kernels* kernels;
+  int low_dots, int8_dots;
+};
+
 #if defined(PL_X86)
-  if (has_avx2) tables.push_back(&avx2::table);
-  if (has_avx2 && has_avx512) tables.push_back(&avx512::table);
+struct CpuId {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+
+  explicit CpuId(unsigned leaf, unsigned subleaf = 0) {
+#if defined(_MSC_VER)
+    __cpuidex(reinterpret_cast<int*>(this), leaf, subleaf);
+#else
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
 #endif
-  return tables;
+  }
+};
+
+inline bool has_bits(uint64_t value, uint64_t bits) { return (value & bits) == bits; }
+
+// The registers that the operating system saves.
+inline uint64_t saved_state() {
+  if (!has_bits(CpuId(1).ecx, 1u << 27)) return 0;
+#if defined(_MSC_VER)
+  return _xgetbv(0);
+#else
+  unsigned low, high;
+  asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+  return low;
+#endif
+}
+#endif
+
+// Linux hands out AMX state only to a process that asks.
+inline bool enable_tiles() {
+#if defined(PL_X86) && defined(__linux__)
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
+// Slowest first.
+inline std::vector<InstructionSet> supported_instruction_sets() {
+  std::vector<InstructionSet> sets{{"baseline", &baseline::table, kFloatDots, kFloatDots}};
+#if defined(PL_X86)
+  const uint64_t saved = saved_state();
+  const CpuId extended(7);
+  constexpr unsigned kFma = 1u << 12, kAvx2 = 1u << 5, kAvx512 = 0xc0030000, kVnni = 1u << 11, kBf16 = 1u << 5;
+  constexpr unsigned kAmx = 0x3400000, kAmdVendor = 0x68747541;
+  if (!has_bits(saved, 0x6) || !has_bits(CpuId(1).ecx, kFma) || !has_bits(extended.ebx, kAvx2)) return sets;
+  sets.push_back({"avx2", &avx2::table, kFloatDots, kFloatDots});
+  if (!has_bits(saved, 0xe6) || !has_bits(extended.ebx, kAvx512)) return sets;
+  sets.push_back({"avx512", &avx512::table, kFloatDots, kFloatDots});
+  if (!has_bits(extended.ecx, kVnni)) return sets;
+  const InstructionSet vnni{"avx512_vnni", &avx512::table, kFloatDots, kInt8Dots};
+  const InstructionSet bf16{"avx512_bf16", &avx512::table, kBf16Dots, kInt8Dots};
+  sets.push_back(vnni);
+  if (!has_bits(CpuId(7, 1).eax, kBf16)) return sets;
+  // Intel's bf16 vector product is no faster than float32.
+  sets.insert(sets.end() - (CpuId(0).ebx != kAmdVendor), bf16);
+  if (has_bits(saved, 0x60000) && has_bits(extended.edx, kAmx)) sets.push_back({"amx", &avx512::table, kBf16Tiles, kInt8Tiles});
+#endif
+  return sets;
 }
 
 Index l2_bytes() {

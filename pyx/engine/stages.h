@@ -71,25 +71,25 @@ class Chain {
   static constexpr int kMaxStages = 8;
 
   // How many of `count` stages, from the first, are best run as one chain.
-  static int best_length(Stage* const* stages, int count, const Threads& threads, Index l2_bytes) {
+  static int best_length(Stage* const* stages, int count, const Threads& threads, Index l2_bytes, bool saves_memory) {
     int best = 1;
     double best_gain = 0, saved = 0;
     for (int length = 2; length <= std::min(count, kMaxStages); ++length) {
       const Stage& last = *stages[length - 1];
       if (last.upscale == 0) break;
       Chain chain;
-      chain.plan(stages, length, threads, l2_bytes);
-      if (chain.footprint_ > l2_bytes * 7 / 8 && chain.rows_are_short(l2_bytes)) break;
+      chain.plan(stages, length, threads);
+      if (!saves_memory && chain.footprint_ > l2_bytes * 7 / 8 && chain.rows_are_short(l2_bytes)) break;
       // In multiply-adds: a byte that leaves L2 and comes back costs about 6.
       const Index passed = last.images * bytes_of(last.in);
-      if (passed > l2_bytes / 3 * threads.count) saved += 6.0 * passed;
+      if (passed > l2_bytes / 3 * threads.count) saved += (saves_memory ? 60.0 : 6.0) * passed;
       const double gain = saved - chain.repeated_work(threads);
       if (gain > best_gain) best_gain = gain, best = length;
     }
     return best;
   }
 
-  void plan(Stage* const* stages, int count, const Threads& threads, Index l2_bytes) {
+  void plan(Stage* const* stages, int count, const Threads& threads) {
     count_ = count;
     Index weights = 0;
     work_floats_ = 0;

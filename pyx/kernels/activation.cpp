@@ -7,8 +7,11 @@ namespace {
 template <class Function>
 void map_span(const Activation& f, const float* x, float* y, Index count, const Function& function) {
   const Vec scale = splat(f.scale), shift = splat(f.shift == 0 ? -0.f : f.shift);
+  const Levels levels = f.levels;
+  const bool rounds = levels.factor != 0;
   each_vector(count, [&](Index i, auto access) PL_LAMBDA {
-    access.put(y + i, fma(function(access.get(x + i)), scale, shift));
+    const Vec value = fma(function(access.get(x + i)), scale, shift);
+    access.put(y + i, rounds ? to_levels(value, levels) : value);
   });
 }
 

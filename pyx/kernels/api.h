@@ -38,12 +38,21 @@ enum ActivationKind {
   kReciprocal,
 };
 
-// scale * f(x) + shift
+// step * round(clamp(factor * x, low, high)), as a quantised model asks; nothing if factor is 0
+struct Levels {
+  float factor, low, high, step;
+};
+
+// levels(scale * f(x) + shift)
 struct Activation {
   int kind;
   float a, b, low, high;
   float scale, shift;
+  Levels levels;
 };
+
+// How a GEMM multiplies. For int8, A * input_factor and B must be whole numbers from -128 to 127.
+enum Dots { kFloatDots, kBf16Dots, kBf16Tiles, kInt8Dots, kInt8Tiles };
 
 // What follows the sum of products: the bias, then the activation, with the residual before or after it.
 struct Epilogue {
@@ -71,6 +80,9 @@ struct Gemm {
   const float* residual;  // or null
   Index ldr;
   Epilogue epilogue;
+  int dots;
+  float input_factor;
+  float* scratch;  // narrow_scratch floats for each thread
 };
 
 // A batch of matrices. Batch dimensions that broadcast have stride 0.
@@ -141,6 +153,9 @@ enum ConvMethod { kGathered, kPlanar, kWinograd, kDepthwise };
 
 struct Conv : Stage {
   int method;
+  int dots;  // what the caller offers; choose_conv leaves what it takes
+  float input_factor;
+  bool saves_memory;
   Index groups;
   const float* weights;
   Epilogue epilogue;
@@ -239,6 +254,10 @@ struct Recurrence {
 #define PL_KERNELS(X)                                                                                  \
   X(Index, packed_size, (Index k, Index n))                                                            \
   X(void, pack_matrix, (const MatrixSource&, float* packed))                                           \
+  X(int, choose_dots, (int offered, Index k, Index n))                                                 \
+  X(Index, narrow_packed_size, (int dots, Index k, Index n))                                           \
+  X(Index, narrow_scratch, (int dots, Index k, Index n))                                               \
+  X(void, pack_narrow, (int dots, const MatrixSource&, float* packed))                                 \
   X(void, gemm, (const Gemm&, Threads&))                                                               \
   X(Index, matmul_scratch, (const BatchedMatmul&))                                                     \
   X(void, matmul, (const BatchedMatmul&, float* scratch, Threads&))                                    \
@@ -263,7 +282,6 @@ struct Recurrence {
   X(void, recur, (const Recurrence* directions, Index count, const Sequences&, float* scratch, Threads&))
 
 struct Kernels {
-  const char* name;
   Index lanes;
 #define PL_FIELD(result, name, parameters) result(*name) parameters;
   PL_KERNELS(PL_FIELD)

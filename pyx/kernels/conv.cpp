@@ -15,6 +15,8 @@ bool is_plain(const Window& w, Index kernel) { return w.kernel == kernel && w.st
 
 bool winograd_pays(const Conv& conv) {
   if (!is_plain(conv.y, 3) || !is_plain(conv.x, 3) || conv.groups != 1 || conv.input_gate) return false;
+  // Of the narrow products, only bf16 on vectors is slower than this.
+  if (conv.saves_memory || (conv.dots != kFloatDots && conv.dots != kBf16Dots)) return false;
   const Index tiles = ceil_div(conv.out.height, kWinogradTile) * ceil_div(conv.out.width, kWinogradTile);
   const Index c = conv.in.channels, n = round_up(conv.out.channels, kLanes);
   // Counted in multiply-adds. The transforms cost about 400 per tile and channel, and four times the weights are
@@ -100,14 +102,14 @@ void gathered_rows(const Conv& conv, const Image& in, const Image& out, const St
     for (Index group = groups.begin; group < groups.end; ++group) {
       Gemm g{rows * out.width, n, k, nullptr, in.pixel, conv.weights + group * packed_size(k, n),
              row_of(out, strip.image, y) + group * n, out.pixel, residual ? residual + group * n : nullptr,
-             conv.residual.pixel, conv.epilogue};
+             conv.residual.pixel, conv.epilogue, conv.dots, conv.input_factor, scratch};
       if (g.epilogue.bias) g.epilogue.bias += group * n;
       if (in_place) {
         g.a = row_of(in, strip.image, y) + group * channels;
         gemm_panels(g, panels);
       } else {
         const float* gate = conv.input_gate ? conv.input_gate + strip.image * in.channels + group * channels : nullptr;
-        const Patches patches{{gather_patches, scratch}, conv, in, strip.image, y, out.width, group * channels, channels, gate};
+        const Patches patches{{gather_patches, scratch + narrow_scratch(conv.dots, k, n)}, conv, in, strip.image, y, out.width, group * channels, channels, gate};
         gemm_panels(g, panels, &patches);
       }
     }
@@ -180,6 +182,7 @@ void planar_rows(const Conv& conv, const Image& in, const Image& out, const Stri
 // channels last.
 void choose_conv(Conv& conv) {
   const Index n = conv.out.channels / conv.groups;
+  conv.dots = conv.groups == 1 ? choose_dots(conv.dots, depth_of(conv), n) : kFloatDots;
   conv.row_multiple = 1;
   conv.max_parts = conv.groups > 1 ? conv.groups : Panels(n).count;
   conv.work_per_pixel = depth_of(conv) * round_up(n, kLanes) * conv.groups;
@@ -202,12 +205,15 @@ void choose_conv(Conv& conv) {
     conv.method = kGathered;
     const bool pointwise = is_plain(conv.y, 1) && is_plain(conv.x, 1) && conv.y.pad == 0 && conv.x.pad == 0 &&
                            conv.out.width == conv.in.width && conv.out.height == conv.in.height;
-    conv.scratch = pointwise && !conv.input_gate ? 0 : kGatherFloats;
+    conv.scratch = narrow_scratch(conv.dots, depth_of(conv), n) + (pointwise && !conv.input_gate ? 0 : kGatherFloats);
+    if (conv.dots != kFloatDots) conv.work_per_pixel /= 3;
   }
+  if (conv.method != kGathered) conv.dots = kFloatDots;
   conv.weight_bytes = packed_filter_size(conv) * sizeof(float);
 }
 
 Index packed_filter_size(const Conv& conv) {
+  if (conv.dots != kFloatDots) return narrow_packed_size(conv.dots, depth_of(conv), conv.out.channels);
   if (conv.method == kDepthwise) return packed_size(taps_of(conv), conv.out.channels);
   if (conv.method == kWinograd) return kWinogradPoints * packed_size(conv.in.channels, conv.out.channels);
   return conv.groups * packed_size(depth_of(conv), conv.out.channels / conv.groups);
@@ -226,6 +232,7 @@ void pack_filter(const Conv& conv, const float* oihw, const float* scale, float*
   }
   for (Index group = 0; group < conv.groups; ++group) {
     const MatrixSource source{oihw + group * n * k, taps, k / taps, n, 1, taps, k, scale ? scale + group * n : nullptr};
+    if (conv.dots != kFloatDots) return pack_narrow(conv.dots, source, packed);
     pack_matrix(source, packed + group * packed_size(k, n));
   }
 }

@@ -8,17 +8,30 @@ namespace pl::PL_ISA {
 
 void activate_span(const Activation& activation, const float* x, float* y, Index count);
 
-PL_INLINE bool is_identity(const Activation& f) { return f.kind == kIdentity && f.scale == 1 && f.shift == 0; }
+PL_INLINE bool is_identity(const Activation& f) { return f.kind == kIdentity && f.scale == 1 && f.shift == 0 && f.levels.factor == 0; }
 
 PL_INLINE bool runs_in_registers(const Activation& f) {
   return f.kind <= kLeaky && f.scale == 1 && (f.shift == 0 || f.kind == kHardGate);
 }
 
-// Which activation `activate_registers` applies.
-PL_INLINE int register_kind(const Activation& f) { return runs_in_registers(f) ? f.kind : kIdentity; }
+PL_INLINE bool needs_second_pass(const Epilogue& epilogue, bool has_residual) {
+  return !runs_in_registers(epilogue.activation) || (has_residual && epilogue.residual_last);
+}
+
+constexpr int kThenLevels = 64;
+
+// What `activate_registers` is to apply: a kind, plus kThenLevels.
+PL_INLINE int register_kind(const Activation& f) {
+  return runs_in_registers(f) ? f.kind + (f.levels.factor != 0) * kThenLevels : kIdentity;
+}
+
+PL_INLINE Vec to_levels(Vec x, const Levels& levels) {
+  return round(clamp(x * splat(levels.factor), splat(levels.low), splat(levels.high))) * splat(levels.step);
+}
 
 template <int Count>
-PL_INLINE void activate_registers(int kind, const Activation& f, Vec (&x)[Count]) {
+PL_INLINE void activate_registers(int steps, const Activation& f, Vec (&x)[Count]) {
+  const int kind = steps & ~kThenLevels;
   if (kind == kClamp) {
     const Vec low = splat(f.low), high = splat(f.high);
     PL_UNROLL
@@ -31,6 +44,10 @@ PL_INLINE void activate_registers(int kind, const Activation& f, Vec (&x)[Count]
     const Vec a = splat(f.a);
     PL_UNROLL
     for (int i = 0; i < Count; ++i) x[i] = if_less(x[i], splat(0), x[i] * a, x[i]);
+  }
+  if (steps & kThenLevels) {
+    PL_UNROLL
+    for (int i = 0; i < Count; ++i) x[i] = to_levels(x[i], f.levels);
   }
 }
 

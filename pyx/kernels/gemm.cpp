@@ -60,11 +60,12 @@ void pack_matrix(const MatrixSource& source, float* packed) {
 void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
   if (range.begin == range.end) return;
   const Panels panels(g.n);
+  if (g.dots != kFloatDots) return narrow_gemm(g, {panels.begin(range.begin), panels.begin(range.end)}, source);
   const Epilogue& epilogue = g.epilogue;
   const Index first_column = panels.begin(range.begin), columns = panels.begin(range.end) - first_column;
   const Index depth_step = g.k <= kMaxDepth ? g.k : even_step(g.k, kMaxDepth, kLine);
   const Index row_step = g.m <= kRowUnit ? g.m : block_rows(g, depth_step, columns, source);
-  const bool second_pass = !runs_in_registers(epilogue.activation) || (g.residual && epilogue.residual_last);
+  const bool second_pass = needs_second_pass(epilogue, g.residual);
   auto weights = [&](Index panel, Index k) {
     return g.packed_b + panels.begin(panel) * g.k + k * panels.vectors(panel) * kLanes;
   };
@@ -114,10 +115,11 @@ void gemm(const Gemm& g, Threads& threads) {
   // Each thread reads all of whichever operand is not split, so split the larger.
   const Index row_parts = g.m >= g.n ? min(tasks, ceil_div(g.m, 8)) : clamp(tasks / panels.count, 1, ceil_div(g.m, 8));
   const Index column_parts = min(panels.count, tasks / row_parts);
-  parallel(threads, row_parts * column_parts, [&](Index task, int) {
+  parallel(threads, row_parts * column_parts, [&](Index task, int thread) {
     const Range rows = share(g.m, task / column_parts, row_parts);
     Gemm part = g;
     part.m = rows.end - rows.begin;
+    if (g.dots != kFloatDots) part.scratch += thread * narrow_scratch(g.dots, g.k, g.n);
     part.a += rows.begin * g.lda;
     part.c += rows.begin * g.ldc;
     if (g.residual) part.residual += rows.begin * g.ldr;

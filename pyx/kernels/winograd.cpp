@@ -155,7 +155,7 @@ void store_tile(const Conv& conv, const Image& out, const Strip& strip, Index y,
           }
         });
   });
-  if (runs_in_registers(epilogue.activation) && (residual_first || !conv.residual.data)) return;
+  if (!needs_second_pass(epilogue, conv.residual.data)) return;
   for (Index i = 0; i < height; ++i) {
     finish_rows(epilogue, rows[i] + channels.begin, pixel, width, channels.end - channels.begin,
                 conv.residual.data ? residuals[i] + channels.begin : nullptr, residual_pixel);

@@ -1,0 +1,1 @@
+"""Measurements beside other runtimes. docs/performance.md says how to run them."""

@@ -1,0 +1,10 @@
+import pytest
+
+from paddle_lite_py._native.context import instruction_sets
+
+
+@pytest.fixture(params=instruction_sets())
+def isa(request, monkeypatch):
+    """Runs the test once for each instruction set that this CPU has."""
+    monkeypatch.setenv("PADDLE_LITE_PY_ISA", request.param)
+    return request.param

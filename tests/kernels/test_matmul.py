@@ -1,0 +1,60 @@
+import itertools
+
+import numpy as np
+import pytest
+from reference import assert_close, softmax
+from support import noise, run_op
+
+import paddle_lite_py as pl
+
+pytestmark = pytest.mark.usefixtures("isa")
+
+
+@pytest.mark.parametrize(("transpose_x", "transpose_y"), list(itertools.product([False, True], repeat=2)))
+def test_matmul_around_tile_edges(transpose_x, transpose_y):
+    for m, n, k in itertools.product((1, 5, 13, 33), (1, 15, 16, 49, 65), (1, 16, 35)):
+        a, b = noise(2, 1, m, k), noise(3, k, n)
+        x, y = (
+            np.ascontiguousarray(v.swapaxes(-1, -2)) if flag else v for v, flag in ((a, transpose_x), (b, transpose_y))
+        )
+        actual = run_op("matmul", {"X": x, "Y": y}, transpose_X=transpose_x, transpose_Y=transpose_y, alpha=0.5)
+        assert_close(actual, a.astype(float) @ b / 2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(
+    "shapes",
+    [((5,), (5,)), ((5,), (2, 5, 3)), ((2, 3, 5), (5,)), ((2, 3, 1, 5), (5, 4)), ((3, 0), (0, 2)), ((0, 2), (2, 3))],
+)
+def test_matmul_follows_numpy_for_vectors_and_empty_tensors(shapes, dtype):
+    x, y = (noise(*shape).astype(dtype) for shape in shapes)
+    actual = run_op("matmul_v2", {"X": x, "Y": y})
+    assert actual.dtype == dtype
+    assert_close(actual, x @ y)
+
+
+def test_bmm_refuses_matrices_that_do_not_fit():
+    with pytest.raises(pl.Error, match=r"bmm.*\[3, 4\] and \[5, 2\]"):
+        run_op("bmm", {"X": noise(2, 3, 4), "Y": noise(2, 5, 2)})
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_fc_and_mul_flatten_their_input(dtype):
+    x, w, bias = noise(2, 3, 4, 250).astype(dtype), noise(1000, 70).astype(dtype), noise(70).astype(dtype)
+    product = x.reshape(2, 3, 1000).astype(float) @ w
+    actual = run_op("fc", {"Input": x, "W": w, "Bias": bias}, in_num_col_dims=2, activation_type="relu")
+    assert_close(actual, np.maximum(product + bias, 0))
+    actual = run_op("mul", {"X": x, "Y": w.reshape(4, 250, 7, 10)}, x_num_col_dims=2, y_num_col_dims=2)
+    assert_close(actual, product.reshape(2, 3, 7, 10))
+
+
+@pytest.mark.parametrize(("queries", "length", "depth"), [(1, 9, 8), (40, 40, 15), (49, 130, 32), (100, 17, 64)])
+@pytest.mark.parametrize("mask_dims", [None, "b11l", "1hql", "b1q1"])
+def test_attention(queries, length, depth, mask_dims):
+    q, k, v = noise(2, queries, 3, depth), noise(2, length, 3, depth, seed=1), noise(2, 3, length, depth + 1)
+    inputs, scores = {"Q": q, "K": k, "V": v}, np.einsum("bqhd,blhd->bhql", q.astype(float), k) * 0.3
+    if mask_dims:
+        inputs["Mask"] = noise(*[{"b": 2, "h": 3, "q": queries, "l": length, "1": 1}[dim] for dim in mask_dims])
+        scores = scores + inputs["Mask"]
+    actual = run_op("attention", inputs, q_axes=[0, 2, 1, 3], k_axes=[0, 2, 3, 1], out_axes=[0, 2, 1, 3], alpha=0.3)
+    assert_close(actual, (softmax(scores) @ v).transpose(0, 2, 1, 3))
