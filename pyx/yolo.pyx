@@ -67,7 +67,7 @@ cdef class YoloBox(PlannedOperator):
 
     cdef void activate(self, int kind, const float* source, Index first, Index planes) noexcept nogil:
         """Fill `planes` planes of the scratch, from plane `first` on."""
-        cdef k.Activation function = k.Activation(kind, 1, 0, 0, 0, 1, 0)
+        cdef k.Activation function = k.Activation(kind, 1, 0, 0, 0, 1, 0, k.Levels(0, 0, 0, 0))
         cdef float* target = self.scratch + first * self.cells
         self.kernels.activate(function, source, target, planes * self.cells, self.context.threads[0])
 
