@@ -46,8 +46,8 @@ class Bincount(Operator):
     def compute(self) -> None:
         weights = self.optional_input("Weights")
         counts = np.bincount(self.input("X"), weights, self.attr("minlength", 0))
-        weighted = weights is not None and weights.dtype.kind == "f"
-        self.set_output("Out", counts.astype(self.input("Weights").dtype if weighted else np.int64))
+        dtype = "int64" if weights is None else "float32" if weights.dtype == np.float32 else "float64"
+        self.set_output("Out", counts.astype(dtype))
 
 
 @register("histogram")

@@ -120,7 +120,7 @@ class ArgExtreme(Operator):
         positions = _first_extreme(values, axis, largest=self.type == "arg_max")
         if not self.attr("keepdims", False):
             positions = positions.squeeze(axis)
-        elif flatten or x.ndim == 0:
+        elif flatten:
             positions = positions.reshape((1,) * x.ndim)
         self.set_output("Out", positions.astype(self.dtype_attr(default=np.int64), copy=False))
 

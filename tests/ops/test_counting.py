@@ -15,6 +15,7 @@ test_values = gives(
     ("unique_consecutive", {"X": np.zeros(0)}, {}, np.zeros(0)),
     ("bincount", X, {"minlength": 7}, [0, 1, 2, 0, 0, 2, 0]),
     ("bincount", {"X": [1, 1], "Weights": [0.5, 2]}, {}, [0, 2.5]),
+    ("bincount", {"X": [1, 1], "Weights": [3, 2]}, {}, np.float64([0, 5])),
     ("histogram", X, {"bins": 2}, [3, 2]),
     ("histogram", X, {"bins": 2, "min": 0, "max": 4, "density": True}, [1 / 6, 1 / 3]),
     ("segment_pool", SEGMENTS, {"pooltype": "MEAN"}, [[2.0], [0], [5]]),

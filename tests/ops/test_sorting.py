@@ -13,6 +13,7 @@ test_values = gives(
     ("arg_max", X, {"flatten": True, "keepdims": True}, [[4]]),
     ("arg_max", {"X": np.eye(300)[:, [0, 299]]}, {"axis": 0}, [0, 299]),
     ("arg_min", {"X": [[1, 2], [1, 0], [1, 0]]}, {"axis": 0}, [0, 1]),
+    ("arg_max", {"X": 5}, {"keepdims": True}, [0]),
     ("arg_min", X, {"axis": 0, "keepdims": True, "dtype": -1}, [[1, 0, 0]]),
     ("argsort", X, {}, {"Out": [[1, 3, 3], [2, 4, 5]], "Indices": [[1, 0, 2], [0, 2, 1]]}),
     ("argsort", X, {"descending": True}, {"Indices": [[0, 2, 1], [1, 2, 0]]}),

@@ -58,6 +58,13 @@ def getitem_by_tensor(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
     ]
 
 
+def gather(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
+    index_shape, axis = d.shape(0, 1, empty=0.1), d.axis(shape)
+    # With a 0-d or empty index, Paddle's shape rule does not count a negative axis from the end.
+    axis = axis if index_shape not in ([], [0]) else axis % len(shape)
+    return paddle.gather(x, d.index(index_shape, shape[axis]), d.number(axis))
+
+
 def scatter(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
     count = d.integer(1, 6)
     return paddle.scatter(x, d.index([count], shape[0]), like(d, x, [count, *shape[1:]]), d.flag())
@@ -134,7 +141,7 @@ def segments(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
 INDEXED = {
     **named(setitem, setitem_by_tensor, getitem_by_tensor, scatter, scatter_nd_add, index_add, index_put, along_axis),
     "getitem": lambda d, x, s: x[basic_key(d, s)],
-    "gather": lambda d, x, s: paddle.gather(x, d.index(d.shape(0, 1, 0.1), s[axis := d.axis(s)]), d.number(axis)),
+    **named(gather),
     "gather_nd": lambda d, x, s: paddle.gather_nd(x, d.feed(coordinates(d, s))),
     "index_select": lambda d, x, s: paddle.index_select(x, d.index(d.shape(1, 1), s[axis := d.axis(s)]), axis),
     "masked_select": lambda d, x, s: paddle.masked_select(x, d.x(s, "bool")),

@@ -162,6 +162,8 @@ ARITHMETIC = {
     "with_scalars": lambda d, x, s: [x + 2, 3 - x, x * d.real(), x / 4, -x, x**2, x > 1, x % 3],
     # Paddle's atan2 does not broadcast reliably.
     "atan2": lambda d, x, s: paddle.atan2(x, 1 - x),
+    # Paddle 2.6 swaps heaviside's operands if the second has the higher rank.
+    "heaviside": lambda d, x, s: paddle.heaviside(x.astype("int32"), d.x(d.narrowed(s), "int32")),
     "equal_all": lambda d, x, s: paddle.equal_all(x, x.abs() if d.flag() else x + 0),
 }
 
@@ -172,13 +174,13 @@ ALONG_AXES = {
     "cumprod": lambda d, x, s: paddle.cumprod(x, d.axis(s)),
     "cummax": lambda d, x, s: d.pick(paddle.cummax, paddle.cummin)(x.round(), d.axis(s), d.pick(*INTEGERS)),
     "logcumsumexp": lambda d, x, s: paddle.logcumsumexp(x, d.pick(None, d.axis(s))),
-    "normalize": lambda d, x, s: F.normalize(x, d.pick(1, 2), d.axis(s)),
     "dist": lambda d, x, s: paddle.dist(x, x.sin(), d.pick(0, 1, 2, 3.5, np.inf, -np.inf)),
     "sum_by_tensor": lambda d, x, s: paddle.sum(x, d.numbers(d.axes(s)), d.pick(None, "float64"), d.flag()),
 }
 
-# Not of 0-d tensors, whose largest magnitude Paddle gives as 0.
+# Not of 0-d tensors, whose norm Paddle gives as 0 or infinity.
 NORMS = {
+    "normalize": lambda d, x, s: F.normalize(x, d.pick(1, 2), d.axis(s)),
     "p_norm": lambda d, x, s: paddle.linalg.norm(x, d.pick(0, 1, 2, 3, 1.5, np.inf, -np.inf), d.axis(s), d.flag()),
     "norm_of_all": lambda d, x, s: paddle.linalg.norm(x, d.pick("fro", 1, 2, np.inf), keepdim=d.flag()),
 }
@@ -203,7 +205,7 @@ RECIPES = {
     **for_each("log log2 log10 log1p sqrt rsqrt acosh lgamma digamma", unary, FLOATS, (-1, 9)),
     **for_each("logical_not", unary, EVERY_DTYPE, (-1, 1)),
     **for_each("bitwise_not", unary, (*INTEGERS, "bool", "int8"), None),
-    **for_each("add subtract multiply maximum minimum fmax fmin heaviside", binary, NUMBERS, None),
+    **for_each("add subtract multiply maximum minimum fmax fmin", binary, NUMBERS, None),
     **for_each("equal not_equal less_than less_equal greater_than greater_equal", binary, EVERY_DTYPE, (-2, 2)),
     **for_each("logical_and logical_or logical_xor", binary, EVERY_DTYPE, (-1, 1)),
     **for_each("bitwise_and bitwise_or bitwise_xor", binary, (*INTEGERS, "bool"), None),
