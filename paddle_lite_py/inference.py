@@ -23,6 +23,7 @@ class Config:
         self.set_model(model, params)
         self._optimize = True
         self._threads: int | None = None
+        self._device: str | None = None
 
     def set_model(self, model: str | os.PathLike[str], params: str | os.PathLike[str] | None = None) -> None:
         self._model, self._params = os.fspath(model), os.fspath(params or "")
@@ -37,12 +38,16 @@ class Config:
         self._threads = max(threads, 1)
 
     def enable_use_gpu(self, memory_pool_init_size_mb: int, device_id: int = 0) -> None:
-        raise Error("there is no GPU back end; call disable_gpu() instead")
+        """Run on the OpenCL device of that number. Memory is taken as it is needed, whatever the pool's size."""
+        self._device = f"opencl:{device_id}"
+
+    def disable_gpu(self) -> None:
+        self._device = "cpu"
 
     def _accept_hint(self, *args: object, **kwargs: object) -> None:
         """A hint to Paddle that cannot change an answer."""
 
-    delete_pass = disable_glog_info = disable_gpu = disable_mkldnn = enable_mkldnn = _accept_hint
+    delete_pass = disable_glog_info = disable_mkldnn = enable_mkldnn = _accept_hint
     enable_memory_optim = set_mkldnn_cache_capacity = switch_use_feed_fetch_ops = _accept_hint
 
 
@@ -90,7 +95,7 @@ class Predictor:
         if not config._model:
             raise Error("the Config names no model")
         program = Loader().load(config._model, config._params or None)
-        self._adopt(runtime.Predictor(program, threads=config._threads, optimize=config._optimize))
+        self._adopt(runtime.Predictor(program, config._threads, config._device, optimize=config._optimize))
 
     def _adopt(self, predictor: runtime.Predictor) -> None:
         self._predictor = predictor

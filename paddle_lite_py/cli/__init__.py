@@ -9,6 +9,7 @@ from ..framework import Error
 from .bench import bench
 from .convert import convert
 from .demo import demo
+from .devices import devices
 from .inspect import inspect
 from .profile import profile
 from .run import run

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Mapping, Sequence
 
 from .. import ops
 from .._native.context import Context
@@ -16,6 +17,10 @@ def check_operators(program: ProgramDesc) -> None:
     used = {op.type for index in dataflow.reachable_blocks(program) for op in program.blocks[index].ops}
     if unknown := sorted(used.difference(ops.types())):
         raise Error(f"unknown operators: {', '.join(unknown)}. Add your own with paddle_lite_py.ops.register")
+
+
+def _bytes_in(held: object) -> int:
+    return sum(map(_bytes_in, held)) if isinstance(held, list | tuple) else getattr(held, "nbytes", 0)
 
 
 class Executor:
@@ -79,15 +84,22 @@ class Executor:
 
     def _start(self, scope: Scope, twin: Context | None) -> None:
         """Set what each clone has for itself."""
-        if self.settings.device != "cpu":
-            raise Error(f"device is {self.settings.device!r}; this build has only 'cpu'")
         self.scope = scope
-        self._context: Context = Context(self.settings.threads, self._constants, twin)
+        self._context: Context
+        if self.settings.device == "cpu":
+            self._context = Context(self.settings.threads, self._constants, twin)
+        else:
+            from ..opencl.context import DeviceContext
+
+            self._context = DeviceContext(self.settings.threads, self._constants, twin).open(self.settings)
         self._blocks: dict[int, BlockRunner] = {}
 
     def _bind(self) -> None:
         ends = {*self._desc.input_names, *self._desc.output_names}
-        main = BlockRunner(self._desc, 0, self.scope, self._context, self._optimize, ends)
+        # A device runs nothing but plans, so there the program as saved is planned too, and keeps every variable.
+        planned = self._optimize or self.settings.device != "cpu"
+        kept = ends if self._optimize else ends.union(var.name for var in self._desc.blocks[0].vars)
+        main = BlockRunner(self._desc, 0, self.scope, self._context, planned, kept)
         self._blocks = {0: main, **main.children}
 
     def _run_init_operators(self) -> None:
@@ -97,9 +109,21 @@ class Executor:
             BlockRunner(self._init, 0, self._shared_scope, self._context, False, frozenset()).run()
             self._init = None
 
-    def run_init(self) -> None:
-        """Run the operators marked `run_once`, unless they have run. `run_block` does so itself if need be."""
+    def run_init(self, shapes: Mapping[str, Sequence[int]] | None = None) -> None:
+        """Run the operators marked `run_once`, unless they have run, and pack weights. `run_block` does what is left.
+
+        Packing needs the inputs' shapes: from `shapes`, from the model, or from the tensors in the scope.
+        """
+        from .rehearsal import prepare_weights
+
         self._run_init_operators()
+        if self._constants:
+            prepare_weights(self._desc, self.scope, self._context, shapes or {})
+
+    @property
+    def prepared_bytes(self) -> int:
+        """The size of the weights packed so far."""
+        return _bytes_in(list(self._context.prepared.values()))
 
     def run_block(self, index: int = 0) -> None:
         """Run one block once. Control-flow operators run their own sub-blocks."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
@@ -41,7 +42,8 @@ class Runtime:
         given = {"device": device, "threads": threads, "precision": precision, "memory": memory}
         self._given: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         for name, allowed in _CHOICES.items():
-            if self._given.get(name, allowed[0]) not in allowed:
+            value = self._given.get(name, allowed[0])
+            if value not in allowed and not (name == "device" and re.fullmatch("opencl:[0-9]{1,4}", str(value))):
                 raise Error(f"{name} is {given[name]!r}; expected {' or '.join(map(repr, allowed))}")
         if threads is not None:
             self._given["threads"] = thread_count(threads)

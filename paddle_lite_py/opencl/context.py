@@ -1,0 +1,108 @@
+"""What the segments of one executor share on a device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyopencl as cl
+
+from .._native.context import Context
+from .._native.operator import Operator
+from ..framework import Variable
+from ..runtime.schedule import Scheduler
+from .device import open_device
+from .programs import programs_for
+
+_LARGEST_HALF = np.finfo(np.float16).max
+
+
+class _OutlineContext(Context):
+    """Under it, the CPU's operators plan without packing their weights."""
+
+    outlines_only = True
+
+
+@dataclass
+class Resident:
+    """A variable's value on the device. It counts while the variable holds `array`, which may be only a stand-in."""
+
+    buffer: cl.Buffer
+    array: np.ndarray
+    on_host: bool
+
+
+class DeviceContext(Context):
+    """Also serves as the context of the operators that stay on the CPU."""
+
+    def open(self, name: str, half: bool) -> DeviceContext:
+        self.device = open_device(name)
+        self.programs = programs_for(self.device, half)
+        self.dtype = np.dtype(np.float16 if half else np.float32)
+        self.outline_context = _OutlineContext(1, self.constants)
+        with self.device.failures():
+            self.queue = self.device.queue()
+        self.device_arena: cl.Buffer | None = None
+        self.is_used = False
+        self.residents: dict[Variable, Resident] = {}
+        return self
+
+    @property
+    def scheduler(self) -> type[Scheduler]:
+        from .schedule import DeviceScheduler
+
+        return DeviceScheduler
+
+    @cached_property
+    def timed_queue(self) -> cl.CommandQueue:
+        return self.device.queue(timed=True)
+
+    def stored(self, array: np.ndarray) -> np.ndarray:
+        """`array` in the type of the device's tensors, where half saturates as the `narrow` kernel does."""
+        return (np.clip(array, -_LARGEST_HALF, _LARGEST_HALF) if self.programs.half else array).astype(
+            self.dtype, copy=False
+        )
+
+    def upload(self, tag: Hashable, names: Iterable[str], build: Callable[[], np.ndarray]) -> cl.Buffer:
+        """The array that `build` makes of these variables. If they are constants, it goes up once for all clones."""
+        key = ("opencl", tag, *names)
+        if not self.constants.issuperset(key[2:]):
+            return self.device.upload(self.queue, build())
+        if key not in self.prepared:
+            self.prepared.setdefault(key, self.device.upload(self.queue, build()))
+        return self.prepared[key]
+
+    def weights(
+        self, operator: Operator, tag: Hashable, slots: Iterable[str], build: Callable[[], np.ndarray]
+    ) -> cl.Buffer:
+        return self.upload(tag, [name for slot in slots for name in operator.inputs.get(slot, ())], build)
+
+    def reserve(self, size: int) -> cl.Buffer:
+        """The arena, of at least `size` bytes. Segments take turns in it."""
+        if self.device_arena is None or self.device_arena.size < size:
+            self.release_arena()
+            self.device_arena = self.device.allocate(size, self.dtype.itemsize)
+        return self.device_arena
+
+    def release_arena(self) -> None:
+        # Plans hold on to the old one only to see that it has been replaced.
+        if self.device_arena is not None:
+            self.queue.finish()
+            self.device_arena.release()
+            self.device_arena = None
+
+    def resident(self, variable: Variable) -> Resident | None:
+        found = self.residents.get(variable)
+        return found if found is not None and found.array is getattr(variable._value, "_array", None) else None
+
+    def bring_home(self, variable: Variable) -> None:
+        """See that the variable holds its real value, not a stand-in."""
+        found = self.resident(variable)
+        if found is not None and not found.on_host:
+            array = np.empty(found.array.shape, self.dtype)
+            with self.device.failures():
+                cl.enqueue_copy(self.queue, array, found.buffer)
+            found.array = variable._value._array = array.astype(np.float32, copy=False)
+            found.on_host = True

@@ -1,0 +1,75 @@
+// Convolution as a product of m pixels by k = taps * depth inputs by n outputs, for each group, with no im2col buffer.
+// The input is channels last, with `depth` a whole number of vectors. Weights and bias are padded with zeros.
+// With `partial`, each of `splits` shares of k leaves its sums there, and conv_finish adds them up.
+
+typedef struct {
+  View x, residual, y, partial;
+  int m, n, depth, groups, padded_k, padded_n, splits, share;
+  int height, width, out_height, out_width;
+  Window rows, columns;
+  Activation activation;
+  int residual_last;
+} Conv;
+
+// Where the window of an output pixel starts. One past the last pixel is all padding.
+typedef struct { int at, y, x; } Origin;
+
+// A position along k.
+typedef struct { int y, x, channel; } Tap;
+
+INLINE Origin origin_of(const Conv a, int pixel, int group) {
+  uint image = pixel;
+  Origin origin;
+  origin.x = peel(&image, a.out_width) * a.columns.stride - a.columns.pad;
+  origin.y = peel(&image, a.out_height) * a.rows.stride - a.rows.pad;
+  origin.at = a.x.at + ((image * a.height + origin.y) * a.width + origin.x) * a.x.pitch + group * a.depth;
+  if (pixel >= a.m) origin.y = a.height;
+  return origin;
+}
+
+INLINE Tap tap_of(const Conv a, uint k) {
+  Tap tap;
+  tap.channel = peel(&k, a.depth);
+  tap.x = peel(&k, a.columns.size);
+  tap.y = k;
+  return tap;
+}
+
+INLINE Tap advanced(const Conv a, Tap tap, int step) {
+  for (tap.channel += step; tap.channel >= a.depth; tap.channel -= a.depth) {
+    if (++tap.x == a.columns.size) tap.x = 0, ++tap.y;
+  }
+  return tap;
+}
+
+INLINE bool inside(const Conv a, Origin origin, Tap tap) {
+  return (tap.y < a.rows.size) & ((uint)(origin.y + tap.y * a.rows.dilation) < (uint)a.height) &
+         ((uint)(origin.x + tap.x * a.columns.dilation) < (uint)a.width);
+}
+
+INLINE int tap_offset(const Conv a, Tap tap) {
+  return (tap.y * a.rows.dilation * a.width + tap.x * a.columns.dilation) * a.x.pitch + tap.channel;
+}
+
+INLINE global float4* partial_at(global float* partial, const Conv a, int split, int group, int pixel, int column) {
+  return (global float4*)(partial + a.partial.at + (((size_t)split * a.m + pixel) * a.groups + group) * a.padded_n + column);
+}
+
+INLINE float4 residual_at(IN residual, const Conv a, int group, int pixel, int column) {
+  return residual ? get(residual, a.residual, pixel, group * a.n + column, a.n - column) : (float4)(0.f);
+}
+
+INLINE float4 bias_at(global const float* restrict bias, const Conv a, int group, int column) {
+  return *(global const float4*)(bias + group * a.padded_n + column);
+}
+
+kernel void conv_finish(global float* partial, global const float* restrict bias, IN residual, OUT y, Conv a) {
+  uint pixel = get_global_id(0);
+  const int column = 4 * peel(&pixel, quads(a.n)), group = peel(&pixel, a.groups);
+  if (pixel >= a.m) return;
+  const float4 added = residual_at(residual, a, group, pixel, column);
+  float4 sum = bias_at(bias, a, group, column);
+#pragma unroll 4
+  for (int split = 0; split < a.splits; ++split) sum += *partial_at(partial, a, split, group, pixel, column);
+  put(epilogue(sum, added, a.residual_last, a.activation), y, a.y, pixel, group * a.n + column, a.n - column);
+}

@@ -1,0 +1,102 @@
+"""Fully connected layers, products of two tensors, and attention."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from ..context import DeviceContext
+from ..plan import Plan, Tensor
+from .arithmetic import Strided
+from .gemm import Filter, channels_last, conv_arguments, multiply, scaled, send_filter
+from .reductions import softmax
+from .registry import Operands, Unsupported, activation, ceil_div, lowers
+
+_TILE, _THREADS, _BATCH_AXES = 32, 64, 4
+
+
+def _send_matrix(context: DeviceContext, operator: Any) -> Filter:
+    matrix = operator.matrix()[0][None, None]
+    tag = ("matrix", matrix.strides)
+    return send_filter(context, operator, operator.weight_slot, tag, matrix.shape, lambda: scaled(operator, matrix))
+
+
+@lowers("matmul.Fc", programs=("conv",), heavy=True, send_weights=_send_matrix)
+def _fc(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
+    function, residual_last = operator.geometry()
+    filter = _send_matrix(plan.context, operator)
+    rows = outputs["Out"].size // filter.n
+    x = inputs.dense(operator.data_slots[0]).reshaped(1, 1, rows, filter.depth)
+    y = outputs.dense("Out").reshaped(1, 1, rows, filter.n)
+    residual = inputs.get("ResidualData") and inputs.dense("ResidualData").reshaped(*y.shape)
+    x = channels_last(plan, x, True, 1, filter.padded_depth)
+    multiply(
+        plan,
+        conv_arguments(x, filter, y, residual=residual, function=activation(function), residual_last=residual_last),
+    )
+
+
+def _batched(
+    plan: Plan,
+    batch: Sequence[int],
+    sizes: Sequence[int],
+    alpha: float,
+    out: Strided,
+    x: Strided,
+    y: Strided,
+    mask: Strided | None = None,
+) -> None:
+    """Each operand comes with its strides along the batch's axes, its rows and its columns."""
+    m, n, k = sizes
+    axes = [axis for axis in reversed(range(len(batch))) if batch[axis] > 1]
+    if len(axes) > _BATCH_AXES:
+        raise Unsupported
+    operands = {"x": x, "y": y, "mask": mask, "out": out}
+    strides = {
+        f"{name}_strides": [each[1][axis] for axis in (-1, -2, *axes)] if each else []
+        for name, each in operands.items()
+    }
+    target = Tensor(out[0].storage, (n,), out[0].at, math.gcd(*strides["out_strides"][1:]), out[0].item_size)
+    groups = math.prod(batch) * ceil_div(m, _TILE) * ceil_div(n, _TILE)
+    dims = [batch[axis] for axis in axes] + [1] * (_BATCH_AXES - len(axes))
+    tensors = {"x": x[0], "y": y[0], "mask": mask and mask[0], "out": target}
+    plan.add(
+        plan.call(
+            "matmul", (groups * _THREADS,), (_THREADS,), m=m, n=n, k=k, batch=dims, alpha=alpha, **tensors, **strides
+        )
+    )
+
+
+@lowers("matmul.Matmul", programs=("matmul",), heavy=True)
+def _matmul(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
+    batch, sizes, (x, y, out), alpha = operator.geometry()
+    _batched(plan, batch, sizes, alpha, (outputs.dense("Out"), out), (inputs.dense("X"), x), (inputs.dense("Y"), y))
+
+
+@lowers("matmul.Attention", programs=("matmul", "reduce"), heavy=True)
+def _attention(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
+    batch, (queries, length, depth, value_depth), (q, keys, values, mask, out), alpha = operator.geometry()
+    scores, weights = plan.temporary(*batch, queries, length), plan.temporary(*batch, queries, length)
+    added = (inputs.dense("Mask"), mask) if inputs.get("Mask") else None
+    square = scores.strides()
+    _batched(
+        plan,
+        batch,
+        (queries, length, depth),
+        alpha,
+        (scores, square),
+        (inputs.dense("Q"), q),
+        (inputs.dense("K"), keys),
+        added,
+    )
+    softmax(plan, scores.reshaped(scores.size // length, length, 1), weights)
+    _batched(
+        plan,
+        batch,
+        (queries, value_depth, length),
+        1.0,
+        (outputs.dense("Out"), out),
+        (weights, square),
+        (inputs.dense("V"), values),
+    )

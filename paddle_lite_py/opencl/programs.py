@@ -1,0 +1,178 @@
+"""Assemble the kernels' sources into programs, build them, and pack their arguments."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+import struct
+import threading
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import pyopencl as cl
+
+from . import cache
+from .device import Device
+
+
+@dataclass(frozen=True)
+class Tile:
+    """One form of the convolution kernel: how much a work-group computes, and what its source needs defined."""
+
+    m: int
+    n: int
+    threads: int
+    defines: Mapping[str, int]
+
+
+def _plain(m: int, n: int, rows: int, step: int) -> tuple[str, Tile]:
+    return f"conv_{m}x{n}", Tile(m, n, m // rows * n // 4, {"TILE_M": m, "TILE_N": n, "ROWS": rows, "STEP": step})
+
+
+def _mma(m: int, n: int, warp_m: int, warp_n: int, stages: int) -> tuple[str, Tile]:
+    defines = {"TILE_M": m, "TILE_N": n, "WARP_M": warp_m, "WARP_N": warp_n, "STAGES": stages}
+    return f"mma_{m}x{n}", Tile(m, n, 32 * (m // warp_m) * (n // warp_n), defines)
+
+
+# Largest first. The last needs the least of a device.
+PLAIN_TILES = dict(
+    [_plain(128, 64, 8, 16), _plain(64, 64, 4, 32), _plain(128, 16, 4, 16), _plain(64, 32, 4, 16)]
+    + [_plain(32, 64, 2, 32), _plain(32, 32, 2, 32), _plain(16, 32, 2, 32)]
+)
+CPU_TILES = dict([_plain(32, 32, 4, 16)])
+MMA_TILES = dict(
+    [_mma(128, 128, 64, 32, 3), _mma(128, 64, 64, 32, 3), _mma(64, 128, 32, 64, 3), _mma(128, 32, 32, 32, 3)]
+    + [_mma(64, 64, 32, 32, 4), _mma(64, 32, 16, 32, 4), _mma(32, 64, 16, 32, 6)]
+)
+DEPTHWISE_FORMS = {"depthwise": {"SIZE": 0, "STRIDE": 0, "PIXELS": 1}} | {
+    f"depthwise_{size}x{size}_{stride}": {"SIZE": size, "STRIDE": stride, "PIXELS": 4 // stride}
+    for size in (3, 5)
+    for stride in (1, 2)
+}
+
+
+@functools.cache
+def _text(name: str) -> str:
+    return resources.files(__package__).joinpath(f"kernels/{name}.cl").read_text("utf-8")
+
+
+def _defined(defines: Mapping[str, object]) -> str:
+    return "".join(f"#undef {name}\n#define {name} {value}\n" for name, value in defines.items())
+
+
+def _variants(template: str, forms: Mapping[str, Mapping[str, int]]) -> str:
+    return "".join(_defined(defines) + _text(template).replace("VARIANT", name) for name, defines in forms.items())
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A kernel's pointer and image parameters, and the fields of the struct that follows them."""
+
+    memory: list[str]
+    fields: list[tuple[str, int]]
+    layout: struct.Struct
+
+    def pack(self, values: Mapping[str, Any]) -> bytes:
+        """A field that is an array or a struct takes a sequence, which zeros fill up."""
+        flat: list[float] = []
+        for name, count in self.fields:
+            if count:
+                flat += values[name]
+                flat += [0] * (count - len(values[name]))
+            else:
+                flat.append(values[name])
+        return self.layout.pack(*flat)
+
+
+def _signatures(source: str) -> dict[str, Signature]:
+    formats, fields = {"int": "i", "float": "f"}, {}
+    for body, name in re.findall(r"typedef struct {([^}]*)} (\w+);", source):
+        members = [
+            (member, formats[kind] * int(length or 1), kind in ("int", "float") and not length)
+            for kind, names in re.findall(r"(\w+) ([^;]+);", body)
+            for member, length in re.findall(r"(\w+)(?:\[(\d+)])?", names)
+        ]
+        formats[name] = "".join(codes for _, codes, _ in members)
+        fields[name] = [(member, 0 if is_scalar else len(codes)) for member, codes, is_scalar in members]
+    signatures = {}
+    for name, parameters in re.findall(r"^kernel[^{]*?void (\w+)\(([^)]*)\)", source, re.MULTILINE):
+        *memory, (kind, _) = (parameter.split() for parameter in parameters.split(","))
+        signatures[name] = Signature([words[-1] for words in memory], fields[kind], struct.Struct("=" + formats[kind]))
+    return signatures
+
+
+class Programs:
+    """The kernels of one device at one precision. A program holds every form that any shape may call for."""
+
+    def __init__(self, device: Device, half: bool) -> None:
+        self.device, self.half = device, half
+        self.tensor_cores = half and device.tensor_cores
+        self._tiles = MMA_TILES if self.tensor_cores else PLAIN_TILES if device.is_gpu else CPU_TILES
+        self._built: dict[str, cl.Program] = {}
+        self._lock = threading.Lock()
+        self._kernels: dict[str, tuple[str, Signature]] = {}
+
+    def source(self, name: str) -> str:
+        flags = {"HALF": self.half, "PTX": self.device.tensor_cores, "GPU": self.device.is_gpu}
+        head = _defined({flag: int(on) for flag, on in flags.items()} | {"GROUP": self.device.group_size})
+        head += _text("common")
+        if name == "conv":
+            limits = self.device.handle.max_work_group_size
+            forms = {name: tile.defines for name, tile in self._tiles.items() if tile.threads <= limits}
+            if self.tensor_cores:
+                return head + _text("conv") + _text("tensor_cores") + _variants("conv_mma", forms)
+            return head + _text("conv") + _variants("conv_tile", forms)
+        if name == "depthwise":
+            return head + _text("conv") + _variants("depthwise", DEPTHWISE_FORMS)
+        return head + _text(name)
+
+    def require(self, names: Iterable[str]) -> None:
+        with self._lock, self.device.failures():
+            if missing := sorted(set(names).difference(self._built)):
+                with ThreadPoolExecutor() as pool:
+                    programs = list(pool.map(self._build, missing))
+                for name, program in zip(missing, programs, strict=True):
+                    self._built[name] = program
+                    self._kernels |= {kernel: (name, each) for kernel, each in _signatures(self.source(name)).items()}
+
+    def _build(self, name: str) -> cl.Program:
+        source, device = self.source(name), self.device
+        key = device.identity + source
+        if binary := cache.read(key):
+            with contextlib.suppress(cl.Error):
+                return cl.Program(device.context, [device.handle], [binary]).build(["-w"])
+        program = cl.Program(device.context, source).build(["-w"], cache_dir=False)
+        cache.write(key, program.binaries[0])
+        return program
+
+    def signature(self, name: str) -> Signature:
+        return self._kernels[name][1]
+
+    def kernel(self, name: str, memory: Mapping[str, Any], fields: Mapping[str, Any]) -> cl.Kernel:
+        """A new kernel object with all its arguments set. Memory that is not given is null."""
+        program, signature = self._kernels[name]
+        kernel = cl.Kernel(self._built[program], name)
+        for index, parameter in enumerate(signature.memory):
+            kernel.set_arg(index, memory.get(parameter))
+        kernel.set_arg(len(signature.memory), signature.pack(fields))
+        return kernel
+
+    @functools.cached_property
+    def tiles(self) -> dict[str, Tile]:
+        """Those that the device can launch, given the registers that they came to need."""
+        info, handle = cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device.handle
+        return {
+            name: tile
+            for name, tile in self._tiles.items()
+            if name in self._kernels
+            and tile.threads <= cl.Kernel(self._built["conv"], name).get_work_group_info(info, handle)
+        }
+
+
+@functools.cache
+def programs_for(device: Device, half: bool) -> Programs:
+    return Programs(device, half)

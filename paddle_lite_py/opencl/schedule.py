@@ -1,0 +1,169 @@
+"""Decide which operators of a block run on the device, and which variables have to cross."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+
+from .. import ops
+from .._native.operator import OPERATOR_FAULTS, Operator
+from .._native.planned import PlannedOperator
+from .._native.reshape import Reshaping
+from ..framework import ProgramDesc, Scope, Variable
+from ..runtime.schedule import Scheduler, Step
+from .context import DeviceContext
+from .lower import LOWERINGS
+from .segment import DeviceSegment
+
+
+@dataclass
+class _BringHome:
+    """Goes before an operator that was expected to run on the device, and turned out not to."""
+
+    variables: list[Variable]
+    context: DeviceContext
+
+    def run(self) -> None:
+        for variable in self.variables:
+            self.context.bring_home(variable)
+
+
+class DeviceScheduler(Scheduler):
+    """A product always runs on the device. A light operator follows its inputs, as a copy would cost more than it does.
+
+    The model's own inputs count as being on the device, and an operator that moves no data goes with its neighbours.
+    """
+
+    def __init__(
+        self,
+        program: ProgramDesc,
+        index: int,
+        operators: list[Operator],
+        scope: Scope,
+        context: DeviceContext,
+        kept: Set[str],
+    ) -> None:
+        super().__init__(program, index, operators, scope, context, kept)
+        self._device, self._descs = context, program.blocks[index].ops
+        self._declined: set[int] = set()
+        self._twins: dict[int, Operator] = {}
+        self._places = self._place()
+        self._in_device_step = [False] * len(operators)
+        self._prepare()
+
+    def _has_kernel(self, position: int) -> bool:
+        operator = self._operators[position]
+        return (
+            operator.type in LOWERINGS
+            and isinstance(operator, PlannedOperator)
+            and operator.plannable
+            and position not in self._declined
+            and self._touches_only_tensors(position)
+        )
+
+    def _place(self) -> list[bool | None]:
+        """For each operator, whether it runs on the device; None if either will do."""
+        # What the block does not write itself comes from the caller, or from the block around it.
+        on_host = set(self._context.constants)
+        places: list[bool | None] = []
+        for position, operator in enumerate(self._operators):
+            follows = not on_host.issuperset(self._data_reads(position))
+            if operator in self._from_shapes:
+                place, leaves_on_device = None, False
+            elif isinstance(operator, Reshaping) and position not in self._declined:
+                place, leaves_on_device = None, follows
+            else:
+                place = self._has_kernel(position) and (follows or LOWERINGS[operator.type].heavy)
+                leaves_on_device = place or operator.type == "feed"
+            places.append(place)
+            (on_host.difference_update if leaves_on_device else on_host.update)(self._writes[position])
+        return places
+
+    def _data_reads(self, position: int) -> list[str]:
+        operator = self._operators[position]
+        return [name for slot in getattr(operator, "data_slots", ()) for name in operator.inputs.get(slot, ())]
+
+    def _prepare(self) -> None:
+        """Build every program that any shape could need, and send the weights."""
+        placed = [self._operators[position] for position, place in enumerate(self._places) if place]
+        programs = {name for operator in placed for name in ("movement", *LOWERINGS[operator.type].programs)}
+        self._device.programs.require(programs)
+        self._device.is_used |= bool(placed)
+        for operator in placed:
+            weights = [
+                name for slot, names in operator.inputs.items() if slot not in operator.data_slots for name in names
+            ]  # type: ignore[attr-defined]
+            send = LOWERINGS[operator.type].send_weights
+            if send and self._context.constants.issuperset(weights):
+                # Weights that make no sense are left for the plan, whose message says why.
+                with self._device.device.failures(), contextlib.suppress(*OPERATOR_FAULTS):
+                    send(self._device, operator)
+
+    def exclude(self, operator: Operator) -> None:
+        position = next((at for at, twin in self._twins.items() if twin is operator), None)
+        if position is None:
+            super().exclude(operator)
+            position = self._operators.index(operator)
+        self._declined.add(position)
+        self._places = self._place()
+
+    def steps(self, begin: int, end: int) -> list[Step]:
+        pieces = [
+            (*piece, is_segment)
+            for first, last, is_segment in self._spans(begin, end)
+            for piece in (self._by_place(first, last) if is_segment else [(first, last, False)])
+        ]
+        for start, stop, on_device, _ in pieces:
+            self._in_device_step[start:stop] = [on_device] * (stop - start)
+        steps = []
+        for start, stop, on_device, is_segment in pieces:
+            if not on_device and self._declined:
+                names = {name for position in range(start, stop) for name in self._reads[position]}
+                steps.append(Step(_BringHome(self._variables(names), self._device), start, start, []))
+            steps.append(self._device_step(start, stop) if on_device else self._step(start, stop, is_segment))
+        return steps
+
+    def _by_place(self, begin: int, end: int) -> Iterator[tuple[int, int, bool]]:
+        current = None
+        for position in range(begin, end):
+            place = self._places[position]
+            if None not in (place, current) and place != current:
+                yield begin, position, bool(current)
+                begin = position
+            current = current if place is None else place
+        yield begin, end, bool(current)
+
+    def _variables(self, names: Set[str]) -> list[Variable]:
+        return [variable for name in names if (variable := self._scope.find_var(name))]
+
+    def _needs_host(self, position: int, name: str) -> bool:
+        operator = self._operators[position]
+        served = operator.shape_only
+        if self._in_device_step[position] and operator not in self._from_shapes:
+            served = getattr(operator, "data_slots", ())
+        # A sub-block's reads are in no slot.
+        return bool(operator._blocks) or any(
+            name in names for slot, names in operator.inputs.items() if slot not in served
+        )
+
+    def _device_step(self, begin: int, end: int) -> Step:
+        escaping, finished = self._lifetimes(begin, end, True)
+        to_host, staying = escaping - self._temporary, set()
+        for position in range(end, len(self._operators)):
+            for name in escaping.intersection(self._reads[position]):
+                (to_host if self._needs_host(position, name) else staying).add(name)
+        operators = []
+        for position, operator in enumerate(self._operators[begin:end], begin):
+            # A second instance plans for the device, so that the first can still take over on the CPU.
+            if operator not in self._from_shapes and position not in self._twins:
+                self._twins[position] = ops.create(self._descs[position], self._scope)
+            operators.append(self._twins.get(position, operator))
+        segment = DeviceSegment(
+            operators,
+            self._from_shapes.intersection(operators),
+            set(self._variables(to_host)),
+            set(self._variables(staying)),
+            self._device,
+        )
+        return Step(segment, begin, end, finished)
