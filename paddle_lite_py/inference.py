@@ -3,30 +3,105 @@
 from __future__ import annotations
 
 import copy
+import enum
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import runtime
+from . import __version__, runtime
 from .formats import Loader
-from .framework import Error, LoD, LoDTensor
+from .framework import Error, LoD, LoDTensor, Program
 
-__all__ = ["Config", "Predictor", "Tensor", "create_predictor"]
+__all__ = [
+    "Config",
+    "DataType",
+    "PlaceType",
+    "PrecisionType",
+    "Predictor",
+    "PredictorPool",
+    "Tensor",
+    "create_predictor",
+    "get_num_bytes_of_data_type",
+    "get_version",
+]
+
+_Path = str | os.PathLike[str]
+
+
+class PrecisionType(enum.Enum):
+    Float32, Int8, Half, Bfloat16 = range(4)
+
+
+class DataType(enum.Enum):
+    FLOAT32, INT64, INT32, UINT8, INT8, FLOAT16, BOOL, FLOAT64 = range(8)
+
+
+class PlaceType(enum.Enum):
+    UNK, CPU, GPU, XPU = range(-1, 3)
+
+
+def _hint(self: object, *args: object, **kwargs: object) -> None:
+    """A hint to Paddle that cannot change an answer. It is accepted, and does nothing."""
+
+
+def _never(self: object) -> bool:
+    """Whether something that this runtime lacks is in use."""
+    return False
+
+
+def _refusal(what: str) -> Callable[..., NoReturn]:
+    def refuse(*args: object, **kwargs: object) -> NoReturn:
+        raise Error(f"paddle_lite_py has no {what}")
+
+    return refuse
 
 
 class Config:
-    """Which model to load, and how to run it: `Config(folder)` or `Config(program_file, params_file)`."""
+    """Which model to load, and how to run it: `Config(folder)` or `Config(program_file, params_file)`.
 
-    def __init__(self, model: str | os.PathLike[str] = "", params: str | os.PathLike[str] | None = None) -> None:
+    Threads, device and precision that are not set here come from the current `Runtime`.
+    """
+
+    Precision = PrecisionType
+
+    def __init__(self, model: _Path | Config = "", params: _Path | None = None) -> None:
+        if isinstance(model, Config):
+            vars(self).update(vars(model))
+            return
         self.set_model(model, params)
         self._optimize = True
         self._threads: int | None = None
         self._device: str | None = None
+        self._device_id = 0
+        self._precision: str | None = None
 
-    def set_model(self, model: str | os.PathLike[str], params: str | os.PathLike[str] | None = None) -> None:
+    def set_model(self, model: _Path, params: _Path | None = None) -> None:
         self._model, self._params = os.fspath(model), os.fspath(params or "")
+        self._buffers: tuple[bytes, bytes] | None = None
+
+    def set_prog_file(self, path: _Path) -> None:
+        self.set_model(path, self._params)
+
+    def set_params_file(self, path: _Path) -> None:
+        self.set_model(self._model, path)
+
+    def set_model_buffer(self, program: bytes, program_size: int, params: bytes, params_size: int) -> None:
+        self._buffers = bytes(program[:program_size]), bytes(params[:params_size])
+
+    def model_dir(self) -> str:
+        return "" if self._params else self._model
+
+    def prog_file(self) -> str:
+        return self._model if self._params else ""
+
+    def params_file(self) -> str:
+        return self._params
+
+    def model_from_memory(self) -> bool:
+        return self._buffers is not None
 
     def switch_ir_optim(self, x: bool = True) -> None:
         self._optimize = bool(x)
@@ -37,25 +112,83 @@ class Config:
     def set_cpu_math_library_num_threads(self, threads: int) -> None:
         self._threads = max(threads, 1)
 
-    def enable_use_gpu(self, memory_pool_init_size_mb: int, device_id: int = 0) -> None:
-        """Run on the OpenCL device of that number. Memory is taken as it is needed, whatever the pool's size."""
-        self._device = f"opencl:{device_id}"
+    def cpu_math_library_num_threads(self) -> int:
+        return self._threads or runtime.Runtime.current().threads
+
+    def enable_use_gpu(
+        self, memory_pool_init_size_mb: int, device_id: int = 0, precision_mode: PrecisionType = PrecisionType.Float32
+    ) -> None:
+        """Run on OpenCL. The size of the pool is a hint."""
+        if precision_mode is PrecisionType.Int8:
+            raise Error("the GPU has no Int8 mode; use Float32 or Half")
+        if device_id != 0:
+            raise Error(f"device_id is {device_id}; only device 0 can be chosen here")
+        self._device, self._device_id = "opencl", device_id
+        self._precision = "normal" if precision_mode is PrecisionType.Float32 else "low"
 
     def disable_gpu(self) -> None:
-        self._device = "cpu"
+        self._device, self._precision = "cpu", None
 
-    def _accept_hint(self, *args: object, **kwargs: object) -> None:
-        """A hint to Paddle that cannot change an answer."""
+    def use_gpu(self) -> bool:
+        return (self._device or runtime.Runtime.current().device) != "cpu"
 
-    delete_pass = disable_glog_info = disable_mkldnn = enable_mkldnn = _accept_hint
-    enable_memory_optim = set_mkldnn_cache_capacity = switch_use_feed_fetch_ops = _accept_hint
+    def gpu_device_id(self) -> int:
+        return self._device_id
+
+    def summary(self) -> str:
+        settings = self._runtime()._settings()
+        rows = {"model": self._model or "in memory", "params": self._params, "ir_optim": self._optimize}
+        return "\n".join(f"{key}: {value}" for key, value in (rows | vars(settings)).items() if value != "")
+
+    def pass_builder(self) -> Config:
+        """Paddle's passes do not exist here, so the config itself takes `delete_pass`."""
+        return self
+
+    def _runtime(self) -> runtime.Runtime:
+        return runtime.Runtime(self._device, self._threads, self._precision)
+
+    def _load(self) -> Program:
+        if self._buffers is not None:
+            return Loader().load_bytes(*self._buffers)
+        if not self._model:
+            raise Error("the config names no model")
+        return Loader().load(self._model, self._params or None)
+
+    delete_pass = set_optimization_level = enable_new_ir = enable_new_executor = enable_cinn = _hint
+    disable_glog_info = enable_profile = switch_ir_debug = enable_memory_optim = _hint
+    switch_use_feed_fetch_ops = switch_specify_input_names = _hint
+    set_optim_cache_dir = enable_save_optim_model = use_optimized_model = _hint
+    enable_mkldnn = disable_mkldnn = set_mkldnn_cache_capacity = set_mkldnn_op = disable_mkldnn_fc_passes = _hint
+    enable_onednn = disable_onednn = set_onednn_cache_capacity = set_onednn_op = disable_onednn_fc_passes = _hint
+    disable_onnxruntime = enable_ort_optimization = exp_enable_use_cutlass = _hint
+    # These allow Paddle to be less exact, which float32 satisfies.
+    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = set_bfloat16_op = enable_mkldnn_int8 = enable_onednn_int8 = _hint
+    exp_enable_mixed_precision_ops = _hint
+
+    def exp_disable_mixed_precision_ops(self, op_types: Iterable[str]) -> None:
+        """Inputs and outputs keep their dtypes in any case. No other operator can be singled out."""
+        if others := sorted(set(op_types) - {"feed", "fetch"}):
+            raise Error(f"precision is set for the whole model, so {others} cannot be left out; use Float32")
+
+    mkldnn_enabled = onednn_enabled = tensorrt_engine_enabled = onnxruntime_enabled = _never
+    lite_engine_enabled = openvino_engine_enabled = use_xpu = _never
+
+    enable_tensorrt_engine = enable_tuned_tensorrt_dynamic_shape = set_trt_dynamic_shape_info = _refusal(
+        "TensorRT engine; enable_use_gpu alone runs the model on OpenCL"
+    )
+    collect_shape_range_info = _refusal("TensorRT engine to collect shapes for")
+    enable_onnxruntime = enable_openvino_engine = enable_lite_engine = _refusal("engine but its own")
+    enable_xpu = enable_ipu = enable_custom_device = _refusal("devices but the CPU and OpenCL")
+    enable_quantizer = _refusal("quantiser; it runs models that PaddleSlim has quantised")
+    enable_custom_passes = _refusal("custom passes")
+    enable_low_precision_io = _refusal("low-precision inputs and outputs; they keep the model's dtypes")
 
 
 class Tensor:
     """A handle on one input or output. It stays valid across runs."""
 
-    def __init__(self, name: str, tensors: dict[str, LoDTensor]) -> None:
-        self._name, self._tensors = name, tensors
+    def __init__(self, name: str, tensors: dict[str, LoDTensor], dtype: np.dtype | None = None) -> None:
+        self._name, self._tensors, self._declared_dtype = name, tensors, dtype
         self._shape: list[int] = []
 
     def name(self) -> str:
@@ -69,14 +202,21 @@ class Tensor:
         tensor = self._tensors[self._name]
         return self._shape if tensor._array is None else tensor.shape()
 
+    def type(self) -> DataType:
+        dtype = self._dtype()
+        if dtype.name.upper() not in DataType.__members__:
+            raise Error(f"{self._name!r} is {dtype}, for which Paddle has no DataType")
+        return DataType[dtype.name.upper()]
+
     def copy_from_cpu(self, data: ArrayLike) -> None:
         self._tensors[self._name].set(data)
 
+    def share_external_data(self, data: ArrayLike) -> None:
+        """Feed `data` itself, without a copy."""
+        self._tensors[self._name].share_data_with(data)
+
     def copy_to_cpu(self) -> np.ndarray:
-        array = self._tensors[self._name]._array
-        if array is None:
-            raise Error(f"{self._name!r} has no value yet")
-        return array.copy()
+        return self._array().copy()
 
     def lod(self) -> LoD:
         return self._tensors[self._name].lod()
@@ -87,15 +227,27 @@ class Tensor:
         except Error as error:
             raise Error(f"input {self._name!r}: {error}") from None
 
+    def _array(self) -> np.ndarray:
+        array = self._tensors[self._name]._array
+        if array is None:
+            raise Error(f"{self._name!r} has no value yet")
+        return array
+
+    def _dtype(self) -> np.dtype:
+        if self._tensors[self._name]._array is None and self._declared_dtype is not None:
+            return self._declared_dtype
+        return self._array().dtype
+
 
 class Predictor:
     """Set the input handles, call `run`, read the output handles. Give each thread a `clone()`."""
 
     def __init__(self, config: Config) -> None:
-        if not config._model:
-            raise Error("the Config names no model")
-        program = Loader().load(config._model, config._params or None)
-        self._adopt(runtime.Predictor(program, config._threads, config._device, optimize=config._optimize))
+        program = config._load()
+        with config._runtime():
+            self._adopt(runtime.Predictor(program, optimize=config._optimize))
+        ends = {*self._inputs, *self._outputs}
+        self._dtypes = {var.name: var.dtype for var in program.origin_program.blocks[0].vars if var.name in ends}
 
     def _adopt(self, predictor: runtime.Predictor) -> None:
         self._predictor = predictor
@@ -109,12 +261,22 @@ class Predictor:
         return list(self._predictor.output_names)
 
     def get_input_handle(self, name: str) -> Tensor:
-        return _handle("input", name, self._inputs)
+        return self._handle("input", name, self._inputs)
 
     def get_output_handle(self, name: str) -> Tensor:
-        return _handle("output", name, self._outputs)
+        return self._handle("output", name, self._outputs)
 
-    def run(self) -> bool:
+    def _handle(self, role: str, name: str, tensors: dict[str, LoDTensor]) -> Tensor:
+        if name not in tensors:
+            raise Error(f"the model has no {role} {name!r}; its {role}s are {list(tensors)}")
+        return Tensor(name, tensors, self._dtypes.get(name))
+
+    def run(self, inputs: Sequence[ArrayLike] | None = None) -> bool | list[np.ndarray]:
+        """Run on the input handles. Given arrays in feed order instead, return the outputs and leave the handles."""
+        if inputs is not None:
+            return self._predictor.run(list(inputs))
+        # A failed run must not leave the answer to an earlier input, and this one can reuse that memory.
+        self._outputs.update({name: LoDTensor() for name in self._outputs})
         results = self._predictor.run_tensors({n: t for n, t in self._inputs.items() if t._array is not None})
         self._outputs.update(zip(self._predictor.output_names, results, strict=True))
         return True
@@ -128,12 +290,35 @@ class Predictor:
         """Clients call this after every run, so it frees nothing: the arena is reused by the next one."""
         return 0
 
+    clear_intermediate_tensor = _hint
+    register_input_hook = register_output_hook = _refusal("hooks; Executor(optimize=False) keeps every variable")
 
-def _handle(role: str, name: str, tensors: dict[str, LoDTensor]) -> Tensor:
-    if name not in tensors:
-        raise Error(f"the model has no {role} {name!r}; its {role}s are {list(tensors)}")
-    return Tensor(name, tensors)
+
+class PredictorPool:
+    """`size` predictors that share one set of weights."""
+
+    def __init__(self, config: Config, size: int = 1) -> None:
+        if size < 1:
+            raise Error(f"the size of a pool is {size}; expected 1 or more")
+        first = Predictor(config)
+        self._predictors = [first, *(first.clone() for _ in range(size - 1))]
+
+    def retrieve(self, index: int) -> Predictor:
+        if not 0 <= index < len(self._predictors):
+            raise Error(f"there is no predictor {index} in a pool of {len(self._predictors)}")
+        return self._predictors[index]
+
+    # Paddle 2's spelling.
+    retrive = retrieve
 
 
 def create_predictor(config: Config) -> Predictor:
     return Predictor(config)
+
+
+def get_num_bytes_of_data_type(dtype: DataType) -> int:
+    return np.dtype(dtype.name.lower()).itemsize
+
+
+def get_version() -> str:
+    return f"version: paddle_lite_py {__version__}"
