@@ -26,7 +26,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, convert, demo, inspect, profile, run],
+    commands=[bench, convert, demo, devices, inspect, profile, run],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="paddle-lite-py")

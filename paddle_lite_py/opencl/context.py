@@ -13,6 +13,7 @@ from .._native.context import Context
 from .._native.operator import Operator
 from ..framework import Variable
 from ..runtime.schedule import Scheduler
+from ..runtime.settings import Settings
 from .device import open_device
 from .programs import programs_for
 
@@ -37,15 +38,15 @@ class Resident:
 class DeviceContext(Context):
     """Also serves as the context of the operators that stay on the CPU."""
 
-    def open(self, name: str, half: bool) -> DeviceContext:
-        self.device = open_device(name)
+    def open(self, settings: Settings) -> DeviceContext:
+        half = settings.precision == "low"
+        self.device = open_device(settings.device)
         self.programs = programs_for(self.device, half)
         self.dtype = np.dtype(np.float16 if half else np.float32)
         self.outline_context = _OutlineContext(1, self.constants)
         with self.device.failures():
             self.queue = self.device.queue()
         self.device_arena: cl.Buffer | None = None
-        self.is_used = False
         self.residents: dict[Variable, Resident] = {}
         return self
 

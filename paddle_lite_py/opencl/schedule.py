@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
@@ -51,6 +52,9 @@ class DeviceScheduler(Scheduler):
         self._places = self._place()
         self._in_device_step = [False] * len(operators)
         self._prepare()
+        uses_images = any(operator.type in ("buffer_to_image", "image_to_buffer") for operator in operators)
+        if len(program.blocks) == 1 and not any(self._places) and not uses_images:
+            warnings.warn("no operator of this model runs on the OpenCL device; the CPU runs them all", stacklevel=2)
 
     def _has_kernel(self, position: int) -> bool:
         operator = self._operators[position]
@@ -89,7 +93,6 @@ class DeviceScheduler(Scheduler):
         placed = [self._operators[position] for position, place in enumerate(self._places) if place]
         programs = {name for operator in placed for name in ("movement", *LOWERINGS[operator.type].programs)}
         self._device.programs.require(programs)
-        self._device.is_used |= bool(placed)
         for operator in placed:
             weights = [
                 name for slot, names in operator.inputs.items() if slot not in operator.data_slots for name in names
