@@ -18,14 +18,17 @@ class _Bins(NamedTuple):
     # [windows, longest]: the positions in each. A short window repeats its last, and `inside` is false there.
     positions: np.ndarray
     inside: np.ndarray
-    # The length of each, counting padding.
+    # The length of each, without and with padding. As in Paddle, it is negative for a window past the end.
+    lengths: np.ndarray
     padded_lengths: np.ndarray
 
 
 def _bins(starts: np.ndarray, ends: np.ndarray, size: int) -> _Bins:
     first, stop = np.maximum(starts, 0)[:, None], np.minimum(ends, size)[:, None]
     positions = first + np.arange(max((stop - first).max(), 1))
-    return _Bins(np.minimum(positions, stop - 1).clip(0, size - 1), positions < stop, ends - starts)
+    return _Bins(
+        np.minimum(positions, stop - 1).clip(0, size - 1), positions < stop, (stop - first)[:, 0], ends - starts
+    )
 
 
 def _along(values: np.ndarray, axis: int, rank: int) -> np.ndarray:
@@ -80,7 +83,7 @@ class Pool3d(_Pooling):
             if self._is_max:
                 x = _candidates(x, axis, bins, np.finfo(np.float32).min).max(axis)
             else:
-                lengths = bins.inside.sum(axis=1) if self.attr("exclusive", True) else bins.padded_lengths
+                lengths = bins.lengths if self.attr("exclusive", True) else bins.padded_lengths
                 x = _candidates(x, axis, bins, 0).sum(axis) / _along(lengths.astype(x.dtype), axis, x.ndim)
         self.set_output("Out", x)
 

@@ -49,3 +49,8 @@ def test_unpool_returns_the_first_maximum_to_its_place(rank):
 def test_unpool_checks_indices(index):
     with pytest.raises(pl.Error, match=r"outside an output of \[2, 3\]"):
         run_op("unpool", {"X": noise(1, 1, 1, 1), "Indices": np.int32([[[[index]]]])}, output_size=[2, 3])
+
+
+def test_average_of_a_window_past_the_end_is_zero():
+    attrs = {"pooling_type": "avg", "ksize": [1, 1, 1], "strides": [1, 1, 3], "ceil_mode": True}
+    assert run_op("pool3d", {"X": np.ones((1, 1, 1, 1, 5), "float32")}, **attrs).ravel().tolist() == [1, 1, 0]

@@ -6,7 +6,7 @@ import numpy as np
 import paddle.nn.functional as F
 from paddle.vision import ops
 
-from ..draw import FLOATS, Draw, Tensor
+from ..draw import FLOATS, PADDLE_3, Draw, Tensor
 from ._tables import named
 from .layers import image, pick_layout
 
@@ -48,7 +48,9 @@ def grid_sample(d: Draw) -> Tensor:
     rank, dtype = d.pick(2, 2, 3), d.pick(*FLOATS)
     x = d.x([2, d.integer(1, 9), *d.integers(rank, 1, 7)], dtype)
     grid = d.x([2, *d.integers(rank, 1, 6), rank], dtype, (-1.8, 1.8))
-    return F.grid_sample(x, grid, d.pick("bilinear", "nearest"), d.pick("zeros", "border", "reflection"), d.flag())
+    # For a volume, Paddle 2.6 tests whether a point is inside before it rounds to the nearest voxel.
+    mode = d.pick("bilinear", "nearest") if rank == 2 or PADDLE_3 else "bilinear"
+    return F.grid_sample(x, grid, mode, d.pick("zeros", "border", "reflection"), d.flag())
 
 
 def affine_grid(d: Draw) -> Tensor:

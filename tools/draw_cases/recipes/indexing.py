@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ..draw import FLOATS, INTEGERS, NUMBERS, Draw, Tensor
+from ..draw import FLOATS, INTEGERS, NUMBERS, PADDLE_3, Draw, Tensor
 from ._tables import named, on_input, resized
 
 
@@ -59,9 +59,9 @@ def getitem_by_tensor(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
 
 
 def gather(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
-    index_shape, axis = d.shape(0, 1, empty=0.1), d.axis(shape)
-    # With a 0-d or empty index, Paddle's shape rule does not count a negative axis from the end.
-    axis = axis if index_shape not in ([], [0]) else axis % len(shape)
+    axis = d.axis(shape) if PADDLE_3 else d.integer(0, len(shape) - 1)
+    # Paddle's result has a wrong shape for a negative axis in 2.6, and for an empty index on a later axis in 3.
+    index_shape = d.shape(0, 1, empty=0.3 if axis == 0 or not PADDLE_3 else 0)
     return paddle.gather(x, d.index(index_shape, shape[axis]), d.number(axis))
 
 
