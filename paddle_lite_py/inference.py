@@ -118,12 +118,10 @@ class Config:
     def enable_use_gpu(
         self, memory_pool_init_size_mb: int, device_id: int = 0, precision_mode: PrecisionType = PrecisionType.Float32
     ) -> None:
-        """Run on OpenCL. The size of the pool is a hint."""
+        """Run on the OpenCL device of that number. Memory is taken as it is needed, whatever the pool's size."""
         if precision_mode is PrecisionType.Int8:
             raise Error("the GPU has no Int8 mode; use Float32 or Half")
-        if device_id != 0:
-            raise Error(f"device_id is {device_id}; only device 0 can be chosen here")
-        self._device, self._device_id = "opencl", device_id
+        self._device, self._device_id = f"opencl:{device_id}", device_id
         self._precision = "normal" if precision_mode is PrecisionType.Float32 else "low"
 
     def disable_gpu(self) -> None:
