@@ -178,6 +178,11 @@ class Plan:
             tunings_for(self.programs).add(tuned)
         self.calls, self.arena = [call for stage in self.stages for call in stage.calls], arena
 
+    def enqueue(self) -> None:
+        enqueue, queue = cl.enqueue_nd_range_kernel, self.context.queue
+        for kernel, items, group in self.calls:
+            enqueue(queue, kernel, items, group)
+
     def _bound(self, launch: Launch, arena: cl.Buffer) -> tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]:
         memory, fields = dict(launch.arguments), dict(launch.arguments)
         for name, value in launch.arguments.items():

@@ -40,12 +40,12 @@ def _mma(m: int, n: int, warp_m: int, warp_n: int, stages: int) -> tuple[str, Ti
 
 # Largest first. The last needs the least of a device.
 PLAIN_TILES = dict(
-    [_plain(128, 64, 8, 16), _plain(64, 64, 4, 32), _plain(128, 16, 4, 16), _plain(64, 32, 4, 16)]
+    [_plain(128, 64, 8, 16), _plain(64, 64, 4, 32), _plain(128, 16, 4, 32), _plain(64, 32, 4, 16)]
     + [_plain(32, 64, 2, 32), _plain(32, 32, 2, 32), _plain(16, 32, 2, 32)]
 )
 CPU_TILES = dict([_plain(32, 32, 4, 16)])
 MMA_TILES = dict(
-    [_mma(128, 128, 64, 32, 3), _mma(128, 64, 64, 32, 3), _mma(64, 128, 32, 64, 3), _mma(128, 32, 32, 32, 3)]
+    [_mma(128, 128, 64, 64, 3), _mma(128, 64, 64, 32, 3), _mma(64, 128, 32, 64, 3), _mma(128, 32, 32, 32, 3)]
     + [_mma(64, 64, 32, 32, 4), _mma(64, 32, 16, 32, 4), _mma(32, 64, 16, 32, 6)]
 )
 DEPTHWISE_FORMS = {"depthwise": {"SIZE": 0, "STRIDE": 0, "PIXELS": 1}} | {

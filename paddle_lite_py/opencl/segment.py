@@ -152,7 +152,7 @@ class DeviceSegment:
             started = time.monotonic()
             self.copy_in(transfers)
             if profile is None:
-                self.launch(transfers.plan)
+                transfers.plan.enqueue()
             else:
                 self._record("upload", [each.variable for each in transfers.inputs], started)
                 self._launch_timed(transfers.plan, profile)
@@ -214,11 +214,6 @@ class DeviceSegment:
             else:
                 size = each.tensor.storage.size
                 cl.enqueue_copy(context.queue, arena, resident.buffer, byte_count=size, dst_offset=offset)
-
-    def launch(self, plan: Plan) -> None:
-        enqueue, queue = cl.enqueue_nd_range_kernel, self._context.queue
-        for kernel, items, group in plan.calls:
-            enqueue(queue, kernel, items, group)
 
     def _copy_out(self, transfers: _Transfers) -> None:
         context, arena = self._context, transfers.plan.arena

@@ -31,13 +31,13 @@ enum { IDENTITY, CLAMP, HARD_GATE, LEAKY, RAMP, SIGMOID, SWISH, GELU, GELU_TANH,
 // NVIDIA's vloada_half4 and vstorea_half4 move one value at a time.
 INLINE float2 unpack(uint pair) {
   float low, high;
-  asm("{.reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}" : "=f"(low), "=f"(high) : "r"(pair));
+  __asm__("{.reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}" : "=f"(low), "=f"(high) : "r"(pair));
   return (float2)(low, high);
 }
 
 INLINE uint pack(float2 v) {
   uint pair;
-  asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(v.x), "f"(v.y));
+  __asm__("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(v.x), "f"(v.y));
   return pair;
 }
 #endif
