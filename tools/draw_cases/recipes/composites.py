@@ -75,7 +75,9 @@ ON_MATRICES = {
 
 RECIPES = {
     **for_each("deg2rad sgn angle conj clone", unary, FLOATS, None),
-    **for_each("logaddexp hypot nextafter", binary, FLOATS, None),
+    **for_each("logaddexp hypot", binary, FLOATS, None),
+    # Paddle 2.6 does not broadcast these operands.
+    "nextafter": lambda d: paddle.nextafter(d.x(shape := d.shape()), d.x(shape)),
     **on_input(FLOATS, (2, 4), ON_MATRICES),
     **named(transformer, cell, empty_batch, large_convolution, large_matmul),
 }
