@@ -92,7 +92,7 @@ class Pool3d(_Pooling):
 class MaxPoolWithIndex(_Pooling):
     def compute(self) -> None:
         x = real(self, "X", *("NCDHW" if "3d" in self.type else "NCHW"))
-        sizes, lowest = x.shape[2:], np.finfo(x.dtype).min
+        sizes, lowest = x.shape[2:], np.finfo(np.float32).min
         places = np.broadcast_to(np.arange(math.prod(sizes), dtype=np.int32).reshape(sizes), x.shape)
         # The last axis goes first, so that of equal values the earliest in memory wins.
         for axis, bins in reversed(list(enumerate(self._axes(sizes), 2))):

@@ -54,3 +54,9 @@ def test_unpool_checks_indices(index):
 def test_average_of_a_window_past_the_end_is_zero():
     attrs = {"pooling_type": "avg", "ksize": [1, 1, 1], "strides": [1, 1, 3], "ceil_mode": True}
     assert run_op("pool3d", {"X": np.ones((1, 1, 1, 1, 5), "float32")}, **attrs).ravel().tolist() == [1, 1, 0]
+
+
+def test_maximum_of_an_empty_window_is_the_lowest_float32_even_in_float64():
+    attrs = {"ksize": [1, 1], "strides": [1, 3], "ceil_mode": True}
+    result = run_op("max_pool2d_with_index", {"X": np.ones((1, 1, 1, 2))}, **attrs)
+    assert result.ravel().tolist() == [1, float(np.finfo("float32").min)]
