@@ -106,6 +106,10 @@ cdef class Context:
     def arena_bytes(self):
         return 0 if self._arena is None else len(self._arena)
 
+    def release_arena(self):
+        """Free it until the next run."""
+        self._arena = None
+
     cdef char* arena(self, Index size) except NULL:
         """At least `size` bytes. The contents last only until the next call."""
         if self._arena is None or len(self._arena) < size:

@@ -96,7 +96,9 @@ class OpDesc:
 
 
 def _listed(slots: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
-    listed = {slot: list(names) if isinstance(names, list | tuple) else [names] for slot, names in slots.items()}
+    listed: dict[str, list[Any]] = {
+        slot: list(names) if isinstance(names, list | tuple) else [names] for slot, names in slots.items()
+    }
     for slot, names in listed.items():
         if not all(isinstance(name, str) for name in names):
             raise Error(f"slot {slot} takes variable names; put its values in the scope")

@@ -30,6 +30,8 @@ class Executor:
     and weights are read afresh on each run. Settings left as None come from the current `Runtime`.
     """
 
+    _constants: frozenset[str]
+
     def __init__(
         self,
         program: Program,
@@ -42,7 +44,8 @@ class Executor:
     ) -> None:
         settings = Runtime(device, threads, precision, memory)._settings()
         self._read(program, optimize, settings, program.scope)
-        self._constants = self._constants if optimize else frozenset()
+        if not optimize:
+            self._constants = frozenset()
         self._start(program.scope, None)
         # Binding the normal net creates its variables, which must not exist while only the init net has run.
         if self._init is None:
@@ -86,12 +89,15 @@ class Executor:
         """Set what each clone has for itself."""
         self.scope = scope
         self._context: Context
+        low_precision, low_memory = self.settings.precision == "low", self.settings.memory == "low"
         if self.settings.device == "cpu":
-            self._context = Context(self.settings.threads, self._constants, twin)
+            self._context = Context(self.settings.threads, self._constants, twin, low_precision, low_memory)
         else:
             from ..opencl.context import DeviceContext
 
-            self._context = DeviceContext(self.settings.threads, self._constants, twin).open(self.settings)
+            self._context = DeviceContext(self.settings.threads, self._constants, twin, False, low_memory).open(
+                self.settings
+            )
         self._blocks: dict[int, BlockRunner] = {}
 
     def _bind(self) -> None:
@@ -133,3 +139,5 @@ class Executor:
         if index not in self._blocks:
             raise Error(f"the program runs no block {index}; it has {sorted(self._blocks)}")
         self._blocks[index].run()
+        if self._context.low_memory:
+            self._context.release_arena()

@@ -1,10 +1,25 @@
 """Check what a caller feeds against what the model declares."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..framework import Error, LoDTensor, VarDesc
+
+
+def in_feed_order(names: list[str], feeds: Any) -> Sequence[Any]:
+    """`feeds` is a mapping by name, a list in order, or the one value."""
+    if isinstance(feeds, Mapping):
+        if unknown := [name for name in feeds if name not in names]:
+            raise Error(f"the model has no input {unknown[0]!r}; its inputs are {names}")
+        if missing := [name for name in names if name not in feeds]:
+            raise Error(f"input {missing[0]!r} is missing; the model's inputs are {names}")
+        return [feeds[name] for name in names]
+    values = feeds if isinstance(feeds, list | tuple) else [feeds]
+    if len(values) != len(names):
+        raise Error(f"got {len(values)} inputs; the model takes {len(names)}: {names}")
+    return values
 
 
 def checked_feed(var: VarDesc, value: Any) -> LoDTensor:
@@ -13,7 +28,7 @@ def checked_feed(var: VarDesc, value: Any) -> LoDTensor:
         array = np.asarray(value)
     except (ValueError, Error) as error:
         raise Error(f"input {var.name!r} is not an array: {error}") from None
-    _check_shape(var, array.shape)
+    check_shape(var, array.shape)
     tensor = LoDTensor(_cast(var, array))
     if isinstance(value, LoDTensor) and value._lod:
         rows = len(array) if array.ndim else 0
@@ -23,7 +38,7 @@ def checked_feed(var: VarDesc, value: Any) -> LoDTensor:
     return tensor
 
 
-def _check_shape(var: VarDesc, shape: tuple[int, ...]) -> None:
+def check_shape(var: VarDesc, shape: tuple[int, ...]) -> None:
     declared = var.shape
     if declared is None or {declared, shape} == {(), (1,)}:
         return
@@ -38,7 +53,7 @@ def _check_shape(var: VarDesc, shape: tuple[int, ...]) -> None:
 
 
 def _fits(declared: tuple[int, ...], shape: tuple[int, ...]) -> bool:
-    return len(declared) == len(shape) and all(a < 0 or a == b for a, b in zip(declared, shape, strict=True))
+    return len(declared) == len(shape) and all(a == b or min(a, b) < 0 for a, b in zip(declared, shape, strict=True))
 
 
 def _cast(var: VarDesc, array: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from ..formats import Loader
 from ..framework import Error, LoDTensor, Program, VarDesc
 from ..framework.pruning import Names
 from .executor import Executor
-from .feeds import checked_feed
+from .feeds import checked_feed, in_feed_order
 from .settings import Runtime, Settings
 
 Feed = ArrayLike | LoDTensor
@@ -62,6 +62,16 @@ class Predictor:
     def output_names(self) -> list[str]:
         return list(self._outputs)
 
+    @property
+    def prepared_bytes(self) -> int:
+        """The size of the weights packed so far, which clones share."""
+        return self._executor.prepared_bytes
+
+    def run_init(self, shapes: Mapping[str, Sequence[int]] | None = None) -> None:
+        """Pack weights now, not in the first run. `shapes` is for the inputs whose shapes the model leaves open."""
+        with self._lock:
+            self._executor.run_init(shapes)
+
     def clone(self) -> Predictor:
         """A predictor with memory and threads of its own, which shares this one's weights."""
         twin = copy.copy(self)
@@ -75,7 +85,8 @@ class Predictor:
 
     def run_tensors(self, feeds: Feeds = ()) -> list[LoDTensor]:
         """As `run`, but the outputs keep their LoD."""
-        tensors = [checked_feed(var, value) for var, value in zip(self._inputs, self._in_order(feeds), strict=True)]
+        values = in_feed_order(self.input_names, feeds)
+        tensors = [checked_feed(var, value) for var, value in zip(self._inputs, values, strict=True)]
         scope = self._executor.scope
         with self._lock:
             try:
@@ -87,19 +98,6 @@ class Predictor:
                 self._executor._context.fresh_arrays = []
                 for tensor in tensors:
                     tensor._array = None
-
-    def _in_order(self, feeds: Feeds) -> Sequence[Feed]:
-        names = self.input_names
-        if isinstance(feeds, Mapping):
-            if unknown := [name for name in feeds if name not in names]:
-                raise Error(f"the model has no input {unknown[0]!r}; its inputs are {names}")
-            if missing := [name for name in names if name not in feeds]:
-                raise Error(f"input {missing[0]!r} is missing; the model's inputs are {names}")
-            return [feeds[name] for name in names]
-        values = feeds if isinstance(feeds, list | tuple) else [feeds]
-        if len(values) != len(names):
-            raise Error(f"got {len(values)} inputs; the model takes {len(names)}: {names}")
-        return values
 
     def _take_output(self, name: str) -> LoDTensor:
         variable = self._executor.scope.find_var(name)

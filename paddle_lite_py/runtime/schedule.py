@@ -65,7 +65,7 @@ class Scheduler:
         return early
 
     def _find_last_reads(self) -> list[dict[str, float]]:
-        """For each operator, and each name that it touches, the last operator to read the value that it leaves there."""
+        """For each operator and each name that it touches, the last operator to read the value that it leaves there."""
         last_read: dict[str, float] = {}
         result = []
         for position in reversed(range(len(self._operators))):
