@@ -7,7 +7,9 @@ import threading
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+from .dataflow import check_blocks
 from .descs import BlockDesc, OpDesc, ProgramDesc
+from .errors import Error
 from .pruning import Names, prune
 from .scope import Scope
 
@@ -58,12 +60,22 @@ class Program:
 
     def to_bytes(self) -> tuple[bytes, bytes]:
         """The contents of a .pdmodel and a .pdiparams, for Paddle 2.6 or `Loader.load_bytes`."""
+        self._check_savable()
         return self._services.to_bytes(self)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
         """Write a model that Paddle 2.6 loads, and return its files. `path` is a folder, or ends in .pdmodel."""
+        self._check_savable()
         text = os.fspath(path)
         return self._services.save(self, text if text.endswith(".pdmodel") else os.path.join(text, ""), overwrite)
+
+    def _check_savable(self) -> None:
+        check_blocks(self.origin_program)
+        if not self.origin_program.output_names:
+            raise Error("the program has no outputs; name its ends with prune(inputs, outputs), and save that")
+        for name in self.origin_program.input_names:
+            if getattr(self.origin_program.blocks[0].find_var(name), "shape", None) is None:
+                raise Error(f"a file must give the rank of input {name!r}; set the shape in its VarDesc")
 
     def __call__(self, /, *values: Any, **named: Any) -> Any:
         """Apply the model to expressions, in feed order or by name. Several outputs come back as a list."""

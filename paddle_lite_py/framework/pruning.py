@@ -23,6 +23,7 @@ def with_ends(ops: list[OpDesc], inputs: Sequence[str], outputs: Sequence[str]) 
 
 def prune(original: ProgramDesc, scope: Scope, inputs: Names, outputs: Names) -> tuple[ProgramDesc, Scope]:
     """The part that computes `outputs` from `inputs`, with every variable declared, and a scope of its weights."""
+    dataflow.check_blocks(original)
     program = original.copy()
     main = program.blocks[0]
     body = [op for op in main.ops if op.type not in ("feed", "fetch")]
@@ -44,10 +45,10 @@ def prune(original: ProgramDesc, scope: Scope, inputs: Names, outputs: Names) ->
         raise Error(f"outputs {fetched} also need input {missing[0]!r}, which is not among {fed}")
 
     main.ops = with_ends(body, fed, fetched)
+    for name in needed.intersection(declared).difference(var.name for var in main.vars):
+        _describe_from_scope(declared[name], scope, name in fed)
     for name in fed:
         declared[name].persistable = False
-    for name in needed.difference(fed).intersection(declared):
-        _declare_if_weight(declared[name], scope, original)
     _drop_unused(program, declared)
     return program, _weights(program, scope)
 
@@ -102,11 +103,12 @@ def _live_ops(
         state |= carried
 
 
-def _declare_if_weight(var: VarDesc, scope: Scope, original: ProgramDesc) -> None:
-    """A program written by hand may just put its weights in the scope."""
-    array = getattr(getattr(scope.find_var(var.name), "_value", None), "_array", None)
-    if array is not None and original.blocks[0].find_var(var.name) is None:
-        var.shape, var.dtype, var.persistable = array.shape, array.dtype, True
+def _describe_from_scope(var: VarDesc, scope: Scope, is_fed: bool) -> None:
+    """A program written by hand may just put its weights, and an example of each input, in the scope."""
+    held = getattr(scope.find_var(var.name), "_value", None)
+    if isinstance(held, LoDTensor) and held._array is not None:
+        var.shape = (-1,) * held._array.ndim if is_fed else held._array.shape
+        var.dtype, var.lod_level, var.persistable = held._array.dtype, len(held._lod), not is_fed
 
 
 def _drop_unused(program: ProgramDesc, declared: dict[str, VarDesc]) -> None:

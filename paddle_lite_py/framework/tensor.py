@@ -23,7 +23,7 @@ class LoDTensor:
     def __init__(self, array: ArrayLike | None = None, lod: Iterable[Iterable[int]] = ()) -> None:
         self._array: np.ndarray | None = None if array is None else np.asarray(array)
         self._lod: LoD = []
-        if lod:
+        if isinstance(lod, np.ndarray) or lod:
             self.set_lod(lod)
 
     def set(self, array: ArrayLike) -> None:

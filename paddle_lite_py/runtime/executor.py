@@ -14,6 +14,7 @@ from .settings import Runtime, Settings
 
 
 def check_operators(program: ProgramDesc) -> None:
+    dataflow.check_blocks(program)
     used = {op.type for index in dataflow.reachable_blocks(program) for op in program.blocks[index].ops}
     if unknown := sorted(used.difference(ops.types())):
         raise Error(f"unknown operators: {', '.join(unknown)}. Add your own with paddle_lite_py.ops.register")
@@ -75,7 +76,10 @@ class Executor:
         if optimize:
             self._init, self._desc = split_init(program.optimize_program)
         self._constants = frozenset(dataflow.constant_names(self._desc))
-        stored = {var.name for block in self._desc.blocks for var in block.vars if var.persistable}
+        declared = {var.name: var.persistable for block in self._desc.blocks for var in block.vars}
+        stored = {name for name, persistable in declared.items() if persistable}
+        # A program written by hand need not declare what it writes.
+        stored.update(name for op in self._desc.blocks[0].ops for name in op.output_names if name not in declared)
         self._state = stored - self._constants - {var.name for var in (self._init.blocks[0].vars if self._init else ())}
 
     def _scope_with_own_state(self) -> Scope:
