@@ -113,7 +113,7 @@ cdef class Conv2d(Convolution):
         return self.finish_plan(conv.method == k.kPlanar)
 
     cdef int plan_extra_inputs(self) except -1:
-        self.residual = self.gate = None
+        self.residual = self.gate = self.overwritable = None
         describe_image(&self.conv.residual, self.conv.out.height, self.conv.out.width, self.conv.out.channels)
         self.conv.input_gate = NULL
         if self.has_input("ResidualData"):
@@ -121,6 +121,7 @@ cdef class Conv2d(Convolution):
             if self.residual.shape != self.y.shape or not self.result_channels_last:
                 self.decline()
             self.accept_pitch(self.residual)
+            self.overwritable = None if self.epilogue.residual_last else self.residual
         if self.has_input("InputGate"):
             self.gate = self.floats("InputGate")
             if self.gate.shape != (self.conv.images, 1, 1, self.conv.input.channels) or not self.channels_last:

@@ -4,6 +4,8 @@ from paddle_lite_py._native.planned cimport PlannedOperator, Value
 cdef class ImageOperator(PlannedOperator):
     cdef Stage* stage
     cdef Value x, y
+    # An input that the result may overwrite, since each value is read just before its place is written.
+    cdef Value overwritable
     cdef bint channels_last, result_channels_last
     cdef bint transposes_input, transposes_result, pitched_input, chainable
 

@@ -126,6 +126,14 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         Index repeat_y, repeat_x
         Activation activation
 
+    struct Enlarged:
+        Image image
+        Index repeat_y, repeat_x
+
+    cdef cppclass Join(Stage):
+        const Enlarged* parts
+        Index count, position
+
     struct Loop:
         int rank
         Index dims[9]
@@ -190,7 +198,7 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         void choose_conv(Conv&) const
         Index packed_filter_size(const Conv&) const
         void pack_filter(const Conv&, const float* oihw, const float* scale, float* packed) const
-        StageKernel conv_rows, transposed_conv_rows, pool_rows, resize_rows, blend_rows
+        StageKernel conv_rows, transposed_conv_rows, pool_rows, resize_rows, blend_rows, join_rows
         void activate(const Activation&, const float* x, float* y, Index count, Threads&) const
         void binary(int kind, const Loop&, const float* x, const float* y, float* out, const Activation&, Threads&) const
         void copy(const Loop&, Index item_size, const void* source, void* target, Threads&) const

@@ -1,5 +1,6 @@
-"""Pooling, interpolation, and the blend that follows them in squeeze-excite blocks and feature pyramids."""
+"""Pooling, interpolation, and the blends and joins that follow them in squeeze-excite blocks and feature pyramids."""
 
+from cpython.ref cimport PyObject
 from libc.math cimport floorf
 from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
@@ -270,8 +271,68 @@ cdef class Blend(ImageOperator):
         self.set_output("Out", activate_array(self.blend.activation, y))
 
 
+cdef class JoinEnlarged(ImageOperator):
+    """Concatenates the channels of channels-last images, each first enlarged by its pair in `repeats`.
+
+    X is the one at `position`, which is not enlarged, and Others are the rest in order.
+    """
+
+    cdef k.Join join
+    cdef vector[k.Enlarged] parts
+    cdef vector[PyObject*] values
+    cdef list repeats
+
+    data_slots = ("X", "Others")
+
+    def __cinit__(self):
+        self.stage = &self.join
+
+    def prepare(self):
+        self.channels_last = self.result_channels_last = True
+        self.join.position, self.join.count = self.attr("position"), len(self.inputs["Others"]) + 1
+        repeats = self.ints("repeats")
+        self.repeats = list(zip(repeats[::2], repeats[1::2]))
+        if len(repeats) != 2 * self.join.count or min(repeats) < 1 or not 0 <= self.join.position < self.join.count:
+            raise Error(f"attribute repeats is {repeats}, for {self.join.count} inputs")
+
+    cdef int plan(self) except -1:
+        cdef k.Enlarged part
+        cdef Value value
+        cdef Index total = 0
+        self.take_input("X")
+        values = list(self.arguments("Others"))
+        values.insert(self.join.position, self.x)
+        self.parts.clear()
+        self.values.clear()
+        for value, (part.repeat_y, part.repeat_x) in zip(values, self.repeats):
+            images, height, width, channels = value.shape
+            if value.dtype != np.float32 or (images, height * <object>part.repeat_y, width * <object>part.repeat_x) != self.x.shape[:3]:
+                self.decline()
+            describe_image(&part.image, height, width, channels)
+            if <Index>self.parts.size() != self.join.position:
+                self.accept_pitch(value)
+            self.parts.push_back(part)
+            self.values.push_back(<PyObject*>value)
+            total += channels
+        self.declare_result("Out", total, self.join.input.height, self.join.input.width)
+        self.join.kernel, self.join.parts, self.join.work_per_pixel = self.kernels.join_rows, self.parts.data(), 8 * total
+        return self.finish_plan()
+
+    cdef void bind(self) noexcept nogil:
+        cdef size_t index
+        ImageOperator.bind(self)
+        for index in range(self.parts.size()):
+            bind_image(&self.parts[index].image, <Value>self.values[index])
+
+    def compute_general(self):
+        arrays = self.input_list("Others")
+        arrays.insert(self.join.position, self.input("X"))
+        self.set_output("Out", np.concatenate([a.repeat(y, 1).repeat(x, 2) for a, (y, x) in zip(arrays, self.repeats)], 3))
+
+
 register("pool2d")(Pool2d)
 register(
     *[f"{method}_interp{version}" for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear") for version in ("", "_v2")]
 )(Interpolation)
 register("blend")(Blend)
+register("join_enlarged")(JoinEnlarged)

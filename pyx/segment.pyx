@@ -291,6 +291,9 @@ cdef class Segment:
                 value.base, value.shares_pitch = None, False
         self._heap = []
         for value in self._computed:
+            if value.base is None and value.shape is not None and len(value.shape) == 4 and value.pitch_users == value.users:
+                self._pad(value)
+        for value in self._computed:
             if value.shape is None:
                 continue
             value.root, value.root_offset = value, 0
@@ -301,11 +304,17 @@ cdef class Segment:
             while part.shares_pitch:
                 part = part.base
             if part is not value:
-                value.memory.pitch = part.shape[-1]
+                value.memory.pitch = part.memory.pitch
             value.first_step = value.last_step = -1
             if value.escapes and not value.root.given and not value.root.on_heap:
                 value.root.on_heap = True
                 self._heap.append(value.root)
+
+    cdef void _pad(self, Value image) noexcept:
+        """Start each pixel on a whole vector, and keep neighbours from competing for the same cache sets."""
+        cdef Index channels = image.memory.pitch, lanes = self._context.kernels.lanes
+        if image.item_size == 4 and channels > 16 and image.size > 4 * channels and not image.escapes:
+            image.memory.pitch = channels + 16 if channels % 256 == 0 else (channels + lanes - 1) // lanes * lanes
 
     cdef _form_steps(self):
         cdef vector[Stage*] stages
@@ -372,13 +381,33 @@ cdef class Segment:
             step = &self._steps[time]
             for root in <list>touched[time]:
                 if root.first_step == time:
-                    root.arena_offset = offsets.take(root.size * root.item_size)
+                    root.arena_offset = self._inherited_offset(time, root)
+                    if root.arena_offset < 0:
+                        root.arena_offset = offsets.take(_extent(root))
             step.scratch_offset = offsets.take(4 * step.scratch_floats)
             offsets.give_back(step.scratch_offset)
             for root in <list>touched[time]:
                 if root.last_step == time:
                     offsets.give_back(root.arena_offset)
         self._arena_bytes = offsets.peak
+
+    cdef Index _inherited_offset(self, int time, Value result) except -2:
+        """The place of an input that step `time` reads for the last time and may overwrite with `result`, or -1."""
+        cdef Step* step = &self._steps[time]
+        cdef int index, reads = 0
+        last = <object>self._executed[step.first + step.count - 1]
+        if not isinstance(last, ImageOperator) or (<ImageOperator>last).y is not result:
+            return -1
+        cdef Value spent = (<ImageOperator>last).overwritable
+        if spent is None or spent.root is not spent or spent.given or spent.on_heap or spent.last_step != time:
+            return -1
+        for index in range(step.first, step.first + step.count):
+            for values in (<PlannedOperator>self._executed[index])._arguments.values():
+                reads += sum([(<Value>value).root is spent for value in values])
+        if reads > 1 or spent.memory.pitch != result.memory.pitch:
+            return -1
+        spent.last_step = -1
+        return spent.arena_offset
 
     cdef _allocate(self):
         cdef Value value, root
@@ -490,6 +519,11 @@ def lay_out(buffers):
         else:
             placed[index] = offsets.take(buffers[index][0])
     return placed, offsets.peak
+
+
+cdef Index _extent(Value value) except -1:
+    """In bytes, with the padding between rows."""
+    return value.size // <Index>value.shape[-1] * value.memory.pitch * value.item_size if value.size and value.shape else value.item_size
 
 
 cdef _require_shapes(list values):

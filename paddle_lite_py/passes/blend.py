@@ -58,6 +58,25 @@ def add_to_blend(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     return None
 
 
+@rule(RULES, "concat")
+def join_enlarged(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
+    names = op.input("X")
+    if (
+        op.attrs.get("axis") not in (3, -1)
+        or op.input_names != names
+        or not all(_is_image(graph, name) for name in names)
+    ):
+        return None
+    parts = [_enlargement(graph, name) or (name, [1, 1]) for name in names]
+    plain = [position for position, (_, repeats) in enumerate(parts) if repeats == [1, 1]]
+    # With more plain parts, a concat that they are written straight into is better.
+    if len(plain) != 1 or len(parts) == 1:
+        return None
+    others = [source for source, repeats in parts if repeats != [1, 1]]
+    attrs = {"position": plain[0], "repeats": [count for _, repeats in parts for count in repeats]}
+    return [OpDesc("join_enlarged", {"X": [parts[plain[0]][0]], "Others": others}, op.outputs, attrs)]
+
+
 @rule(RULES, *CONVS)
 def gate_into_convolution(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     blend = graph.sole_producer(op.input("Input")[0], "blend")

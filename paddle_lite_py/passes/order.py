@@ -4,7 +4,7 @@ from ..framework import OpDesc
 from .graph import Graph, result_of
 from .patterns import CONVS, TRANSPOSED_CONVS
 
-_STAGES = (*CONVS, *TRANSPOSED_CONVS, "pool2d", "blend")
+_STAGES = (*CONVS, *TRANSPOSED_CONVS, "pool2d", "blend", "join_enlarged")
 
 
 def bring_readers_close(graph: Graph) -> list[OpDesc]:

@@ -163,9 +163,9 @@ class Chain {
     return position < 0 ? 0 : std::min(position / stage.upscale + 1, stage.in.height);
   }
 
-  // On a very wide image no chain fits L2, but one still saves the trip to memory, and the memory itself.
+  // On a large image a chain that spills from L2 still saves the trip to memory, and the memory itself.
   bool rows_are_short(Index l2_bytes) const {
-    return bytes_of(last().in) < 16 * l2_bytes || footprint_ > 4 * l2_bytes || weight_bytes_ > l2_bytes / 2;
+    return bytes_of(last().in) < 4 * footprint_ || weight_bytes_ > l2_bytes;
   }
 
   // Rows near the border between two bands are computed for both, and threads beyond the bands stay idle.

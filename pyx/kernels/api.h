@@ -195,6 +195,18 @@ struct Blend : Stage {
   Activation activation;
 };
 
+// An image to be enlarged by repeating its pixels.
+struct Enlarged {
+  Image image;
+  Index repeat_y, repeat_x;
+};
+
+// The channels of `in`, at `position` among those of the others.
+struct Join : Stage {
+  const Enlarged* parts;
+  Index count, position;
+};
+
 // A loop nest over up to three operands; operand 0 is the output.
 struct Loop {
   int rank;
@@ -271,6 +283,7 @@ struct Recurrence {
   X(void, pool_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                 \
   X(void, resize_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))               \
   X(void, blend_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                \
+  X(void, join_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                 \
   X(void, activate, (const Activation&, const float* x, float* y, Index count, Threads&))              \
   X(void, binary, (int kind, const Loop&, const float* x, const float* y, float* out, const Activation&, Threads&)) \
   X(void, copy, (const Loop&, Index item_size, const void* from, void* to, Threads&))                  \

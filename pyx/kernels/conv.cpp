@@ -83,6 +83,30 @@ void gather_patches(const RowSource& source, Range pixels, Range depth, float* b
   }
 }
 
+// The same for a 1x1 convolution whose pixels lie evenly, where only the gate calls for a copy.
+void gate_pixels(const RowSource& source, Range pixels, Range depth, float* block, Index stride) {
+  const auto& p = static_cast<const Patches&>(source);
+  const Index pixel = p.in.pixel;
+  const float* from = row_of(p.in, p.image, p.first_row) + pixels.begin * pixel + p.first_channel + depth.begin;
+  const float* gate = p.gate + depth.begin;
+  for (Index i = pixels.begin; i < pixels.end; ++i, from += pixel, block += stride) {
+    each_vector(depth.end - depth.begin, [&](Index c, auto access) PL_LAMBDA {
+      store(block + c, access.get(from + c) * access.get(gate + c));
+    });
+  }
+}
+
+// Where the weights are fewer than the inputs, the gate is applied to them instead.
+void gate_weights(const float* packed, Index k, Index n, Range range, const float* gate, float* gated) {
+  const Panels panels(n);
+  for (Index p = range.begin; p < range.end; ++p) {
+    const Index width = panels.vectors(p) * kLanes;
+    for (Index row = 0, at = panels.begin(p) * k; row < k; ++row) {
+      for (const Index end = at + width; at < end; at += kLanes) store(gated + at, load(packed + at) * splat(gate[row]));
+    }
+  }
+}
+
 // How many rows from `y` lie at one pixel stride.
 Index even_rows(const Image& image, Index y, Index limit) {
   if (image.row != image.width * image.pixel) return 1;
@@ -91,25 +115,29 @@ Index even_rows(const Image& image, Index y, Index limit) {
 
 void gathered_rows(const Conv& conv, const Image& in, const Image& out, const Strip& strip, float* scratch) {
   const Index channels = in.channels / conv.groups, n = out.channels / conv.groups, k = depth_of(conv);
-  const bool in_place = is_plain(conv.y, 1) && is_plain(conv.x, 1) && conv.y.pad == 0 && conv.x.pad == 0 &&
-                        out.width == in.width && strip.end <= in.height && !conv.input_gate;
+  const bool pointwise = is_plain(conv.y, 1) && is_plain(conv.x, 1) && conv.y.pad == 0 && conv.x.pad == 0 &&
+                        out.width == in.width && strip.end <= in.height;
   const Range groups = conv.groups == 1 ? Range{0, 1} : share(conv.groups, strip.part, strip.parts);
   const Range panels = conv.groups == 1 ? share(Panels(n).count, strip.part, strip.parts) : Range{0, Panels(n).count};
+  const bool gates_weights = conv.input_gate && pointwise && conv.groups == 1 && conv.dots == kFloatDots &&
+                             packed_size(k, n) <= min(kGatherFloats, (strip.end - strip.begin) * out.width * k);
+  if (gates_weights) gate_weights(conv.weights, k, n, panels, conv.input_gate + strip.image * k, scratch);
+  const float* weights = gates_weights ? scratch : conv.weights;
   for (Index y = strip.begin, rows; y < strip.end; y += rows) {
     rows = even_rows(out, y, strip.end - y);
-    if (in_place) rows = even_rows(in, y, rows);
+    if (pointwise) rows = even_rows(in, y, rows);
     const float* residual = residual_row(conv, strip.image, y);
     for (Index group = groups.begin; group < groups.end; ++group) {
-      Gemm g{rows * out.width, n, k, nullptr, in.pixel, conv.weights + group * packed_size(k, n),
+      Gemm g{rows * out.width, n, k, nullptr, in.pixel, weights + group * packed_size(k, n),
              row_of(out, strip.image, y) + group * n, out.pixel, residual ? residual + group * n : nullptr,
              conv.residual.pixel, conv.epilogue, conv.dots, conv.input_factor, scratch};
       if (g.epilogue.bias) g.epilogue.bias += group * n;
-      if (in_place) {
+      if (pointwise && (gates_weights || !conv.input_gate)) {
         g.a = row_of(in, strip.image, y) + group * channels;
         gemm_panels(g, panels);
       } else {
         const float* gate = conv.input_gate ? conv.input_gate + strip.image * in.channels + group * channels : nullptr;
-        const Patches patches{{gather_patches, scratch + narrow_scratch(conv.dots, k, n)}, conv, in, strip.image, y, out.width, group * channels, channels, gate};
+        const Patches patches{{pointwise ? gate_pixels : gather_patches, scratch + narrow_scratch(conv.dots, k, n)}, conv, in, strip.image, y, out.width, group * channels, channels, gate};
         gemm_panels(g, panels, &patches);
       }
     }

@@ -19,6 +19,7 @@ struct Row {
   const float* bias;
   bool accumulate;
   int activation_kind;
+  const float* upcoming;  // null, or an input row that is not yet in cache
 };
 
 // Kernel 0 stands for any window, at the cost of a load for each multiplication.
@@ -66,6 +67,12 @@ PL_INLINE void tile(const Row& r, Index x, Index count, Index c, Access access) 
         }
       }
     }
+  }
+
+  if (r.upcoming) {
+    const float* upcoming = r.upcoming + x * Stride * pixel + c;
+    PL_UNROLL
+    for (int i = 0; i < Width * Stride; ++i) prefetch(upcoming + i * pixel);
   }
 
   auto each_output = [&](auto* p, Index stride, const auto& body) PL_LAMBDA {
@@ -128,11 +135,13 @@ void depthwise_rows(const Conv& conv, const Image& in, const Image& out, const S
   if (channels.begin >= channels.end) return;
   const RowKernel kernel = choose_kernel(conv, out.width);
   const Epilogue& epilogue = conv.epilogue;
-  Row r{conv, {}, 0, in.pixel, in.width, nullptr, nullptr, out.pixel, nullptr, nullptr, false, kIdentity};
+  Row r{conv, {}, 0, in.pixel, in.width, nullptr, nullptr, out.pixel, nullptr, nullptr, false, kIdentity, nullptr};
+  const bool fetches = !in.ring && in.height * in.row * Index(sizeof(float)) > l2_bytes();
   for (Index y = strip.begin; y < strip.end; ++y) {
     const Range taps = taps_inside(conv.y, y, in.height);
     const float* residual = residual_row(conv, strip.image, y);
     r.out = row_of(out, strip.image, y);
+    if (fetches) r.upcoming = row_of(in, strip.image, (y + 1) * conv.y.stride - conv.y.pad + (conv.y.kernel - 1) * conv.y.dilation);
     Index ky = taps.begin;
     do {
       r.accumulate = ky > taps.begin;
@@ -142,7 +151,7 @@ void depthwise_rows(const Conv& conv, const Image& in, const Image& out, const S
         r.inputs[r.input_count++] = row_of(in, strip.image, y * conv.y.stride - conv.y.pad + ky * conv.y.dilation);
       }
       const bool last = ky >= taps.end;
-      r.residual = last && !epilogue.residual_last ? residual : nullptr;
+      r.residual = !r.accumulate && !epilogue.residual_last ? residual : nullptr;
       r.activation_kind = last ? register_kind(epilogue.activation) : kIdentity;
       kernel(r, out.width, channels);
     } while (ky < taps.end);

@@ -38,10 +38,10 @@ void pack_panel(const MatrixSource& s, Index first_column, Index columns, float*
 
 // Small weights stay in cache by themselves, so a block of A should fit L1. Large ones are read once for each block
 // of A, which is then as large as L2 allows.
-Index block_rows(const Gemm& g, Index depth, Index columns, bool gathered) {
-  const bool weights_stay = g.k * columns * Index(sizeof(float)) <= l2_bytes() / 4;
+Index block_rows(const Gemm& g, Index depth, bool weights_stay, bool gathered) {
   Index limit = (weights_stay ? kL1Floats : l2_bytes() / 3 / Index(sizeof(float))) / depth;
-  limit = min(limit, 1024);
+  // The rows being fetched have to fit beside those in use.
+  limit = min(limit, weights_stay ? l2_bytes() / 32 / g.n : 1024);
   if (gathered) limit = min(limit, kGatherFloats / (depth + 2 * kLine) - kRowUnit);
   return even_step(g.m, limit, kRowUnit);
 }
@@ -64,7 +64,8 @@ void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
   const Epilogue& epilogue = g.epilogue;
   const Index first_column = panels.begin(range.begin), columns = panels.begin(range.end) - first_column;
   const Index depth_step = g.k <= kMaxDepth ? g.k : even_step(g.k, kMaxDepth, kLine);
-  const Index row_step = g.m <= kRowUnit ? g.m : block_rows(g, depth_step, columns, source);
+  const bool stay = g.k * columns * Index(sizeof(float)) <= l2_bytes() / 4;
+  const Index row_step = g.m <= kRowUnit ? g.m : block_rows(g, depth_step, stay, source);
   const bool second_pass = needs_second_pass(epilogue, g.residual);
   auto weights = [&](Index panel, Index k) {
     return g.packed_b + panels.begin(panel) * g.k + k * panels.vectors(panel) * kLanes;
@@ -88,20 +89,37 @@ void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
         t.lda = g.lda;
         t.a = g.a + m * g.lda + k;
       }
+      const float* const a = t.a;
+      const float* const residual = g.residual ? g.residual + m * g.ldr : nullptr;
+      float* const c = g.c + m * g.ldc;
       t.accumulate = k > 0;
       t.activation_kind = last ? register_kind(epilogue.activation) : kIdentity;
+      // Weights that stay in cache leave the fetching to the next rows of the input and the output.
+      if (stay) {
+        const Index steps = steps_of(rows, panels.vectors(range.begin), t.k) * (range.end - range.begin);
+        const bool apart = residual && residual != c;
+        t.ahead[0] = apart && (source || g.ldr >= g.lda) ? look_ahead(residual + rows * g.ldr, rows * g.ldr, steps)
+                                                         : look_ahead(a + rows * t.lda, source ? 0 : rows * t.lda, steps);
+        t.ahead[1] = look_ahead(c + rows * g.ldc, rows * g.ldc, steps);
+      }
       for (Index p = range.begin; p < range.end; ++p) {
         const Index column = panels.begin(p), width = panels.width(p);
         const int vectors = panels.vectors(p);
-        const float* residual = g.residual ? g.residual + m * g.ldr + column : nullptr;
+        t.a = a;
         t.b = weights(p, k);
-        t.upcoming = p + 1 < range.end ? weights(p + 1, k) : last ? t.b + t.k * vectors * kLanes : weights(range.begin, k + t.k);
-        t.c = g.c + m * g.ldc + column;
+        if (!stay || (m == 0 && g.k * columns > kL1Floats * 2)) {
+          const Index size = t.k * vectors * kLanes, steps = steps_of(rows, vectors, t.k);
+          const float* next = p + 1 < range.end ? weights(p + 1, k) : last ? t.b + size : weights(range.begin, k + t.k);
+          t.ahead[0] = look_ahead(next, size / 2, steps);
+          t.ahead[1] = look_ahead(next + size / 2, size / 2, steps);
+        }
+        t.c = c + column;
         t.last_lanes = width - (vectors - 1) * kLanes;
         t.bias = epilogue.bias && k == 0 ? epilogue.bias + column : nullptr;
-        t.residual = last && !epilogue.residual_last ? residual : nullptr;
+        // Added first, the residual may share the output's memory.
+        t.residual = residual && k == 0 && !epilogue.residual_last ? residual + column : nullptr;
         multiply_rows(t, rows, vectors);
-        if (last && second_pass) finish_rows(epilogue, t.c, g.ldc, rows, width, residual, g.ldr);
+        if (last && second_pass) finish_rows(epilogue, c + column, g.ldc, rows, width, residual ? residual + column : nullptr, g.ldr);
       }
     }
   }

@@ -24,6 +24,23 @@ struct Panels {
   int vectors(Index panel) const { return int(ceil_div(width(panel), kLanes)); }
 };
 
+// Memory to fetch into L2 while a tile computes, `step` floats for every two values of k. Spreading it evenly
+// over the work keeps the fetches from holding up the loads.
+struct Lookahead {
+  const float* at;
+  Index step;
+};
+
+// For `floats` of memory, to be fetched during `steps` steps.
+PL_INLINE Lookahead look_ahead(const float* at, Index floats, Index steps) {
+  return {at, min(Index(float(floats) / float(steps)) + 1, kLine)};
+}
+
+// The steps that multiply_rows takes, at least.
+PL_INLINE Index steps_of(Index rows, int vectors, Index k) {
+  return max(Index(float(rows) / tile_rows(vectors) + 0.9f) * (k / 2), 1);
+}
+
 // A run of rows against one panel.
 struct Tile {
   const float* a;
@@ -31,7 +48,7 @@ struct Tile {
   const int32_t* offsets;  // for planar tiles: where each k is, from `a`
   Index k;
   const float* b;
-  const float* upcoming;  // weights to fetch meanwhile
+  Lookahead ahead[2];
   float* c;
   Index ldc;
   Index last_lanes;
@@ -44,7 +61,8 @@ struct Tile {
 };
 
 // Rows of A are `lda` apart.
-void multiply_rows(Tile tile, Index rows, int vectors);
+// It leaves tile.ahead where it got to.
+void multiply_rows(Tile& tile, Index rows, int vectors);
 // Rows of A are 1 or 2 values apart, as neighbouring pixels of a plane are.
 void multiply_planar_rows(Tile tile, Index rows, int vectors);
 

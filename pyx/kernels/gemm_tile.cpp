@@ -3,7 +3,7 @@
 
 namespace pl::PL_ISA {
 
-void multiply_rows(Tile tile, Index rows, int vectors) {
+void multiply_rows(Tile& tile, Index rows, int vectors) {
   with_constant<kMaxPanelVectors>(vectors, [&](auto width) PL_LAMBDA {
     constexpr int kVectors = decltype(width)::value;
     constexpr int kRows = tile_rows(kVectors);

@@ -60,15 +60,17 @@ void multiply_tiles(Tile& t, Index count) {
       const float* a[kGroups];
       PL_UNROLL
       for (int g = 0; g < kGroups; ++g) a[g] = t.a + 3 * g * lda;
-      const float* upcoming = t.upcoming;
+      const float *first_ahead = t.ahead[0].at, *second_ahead = t.ahead[1].at;
       auto steps = [&](auto unroll) PL_LAMBDA {
+        prefetch(first_ahead);
+        prefetch(second_ahead);
+        first_ahead += t.ahead[0].step;
+        second_ahead += t.ahead[1].step;
         PL_UNROLL
         for (int u = 0; u < unroll.value; ++u) {
-          if (u * kLanes % kLine == 0) prefetch(upcoming + u * kLanes);
           multiply_step<Rows, Vectors>(sums, b + u * kWidth, [&](int r) PL_LAMBDA { return a[r / 3][r % 3 * lda + u]; });
         }
         b += unroll.value * kWidth;
-        upcoming += unroll.value * kLanes;
         PL_UNROLL
         for (int g = 0; g < kGroups; ++g) {
           a[g] += unroll.value;
@@ -77,7 +79,8 @@ void multiply_tiles(Tile& t, Index count) {
       };
       for (const float* end = b + (t.k & ~Index(1)) * kWidth; b != end;) steps(Int<2>{});
       if (t.k & 1) steps(Int<1>{});
-      t.upcoming = upcoming;
+      t.ahead[0].at = first_ahead;
+      t.ahead[1].at = second_ahead;
     } else {
       for (Index k = 0; k < t.k; ++k, b += kWidth) {
         const float* a = t.a + t.offsets[k];

@@ -1,4 +1,4 @@
-// Pooling, resizing and blending of channels-last images, a strip of rows at a time.
+// Pooling, resizing, blending and joining of channels-last images, a strip of rows at a time.
 #include "epilogue.h"
 
 namespace pl::PL_ISA {
@@ -142,6 +142,24 @@ void blend_rows(const Stage& stage, const Image& in, const Image& out, const Str
     const bool dense = out.pixel == channels;
     for (Index x = 0; x < (dense ? 1 : out.width); ++x) {
       activate_span(blend.activation, row + x * out.pixel, row + x * out.pixel, dense ? out.width * channels : channels);
+    }
+  }
+}
+
+void join_rows(const Stage& stage, const Image& in, const Image& out, const Strip& strip, float*) {
+  const auto& join = static_cast<const Join&>(stage);
+  for (Index y = strip.begin; y < strip.end; ++y) {
+    float* start = row_of(out, strip.image, y);
+    for (Index i = 0; i < join.count; ++i) {
+      const Enlarged& part = join.parts[i];
+      const Image& image = i == join.position ? in : part.image;
+      const Index channels = image.channels, repeats = part.repeat_x, from_pixel = image.pixel, to_pixel = out.pixel;
+      const float* from = row_of(image, strip.image, y / part.repeat_y);
+      float* to = start;
+      for (Index x = 0; x < image.width; ++x, from += from_pixel) {
+        for (Index r = 0; r < repeats; ++r, to += to_pixel) copy_floats(from, to, channels);
+      }
+      start += channels;
     }
   }
 }

@@ -63,6 +63,7 @@ PL_INLINE void transform_square(const Transform& transform, const Get& get, cons
 // Transformed tiles are laid out [point][tile][channel], with the 36 points numbered down each column.
 struct Layout {
   Index tiles, in_stride, out_stride, in_point, out_point;
+  bool weights_stay;
 
   explicit Layout(const Conv& conv) {
     in_stride = round_up(conv.in.channels, kLanes);
@@ -70,7 +71,8 @@ struct Layout {
     const Index l2 = l2_bytes() / Index(sizeof(float));
     const Index weights = kWinogradPoints * conv.in.channels * out_stride;
     // Weights that do not stay in L2 are read again for each block, so blocks are then larger.
-    const Index room = weights <= l2 * 5 / 8 ? min(l2 * 3 / 4 - weights, l2 / 4) : l2;
+    weights_stay = weights <= l2 * 5 / 8;
+    const Index room = weights_stay ? min(l2 * 3 / 4 - weights, l2 / 4) : l2;
     const Index unit = tile_rows(Panels(conv.out.channels).vectors(0));
     const Index total = ceil_div(conv.out.height, kWinogradTile) * ceil_div(conv.out.width, kWinogradTile);
     tiles = min(total, max(room / (kWinogradPoints * (in_stride + out_stride)) / unit, weights <= l2 ? 1 : 4) * unit);
@@ -225,10 +227,24 @@ void winograd_rows(const Conv& conv, const Image& in, const Image& out, const St
     });
     for (Index point = 0; point < kWinogradPoints; ++point) {
       const float* weights = conv.weights + point * point_weights;
-      t.a = inputs + point * layout.in_point;
       for (Index p = range.begin; p < range.end; ++p) {
+        const Index size = t.k * panels.vectors(p) * kLanes, steps = steps_of(count, panels.vectors(p), t.k);
+        t.a = inputs + point * layout.in_point;
         t.b = weights + panels.begin(p) * t.k;
-        t.upcoming = p + 1 < range.end ? weights + panels.begin(p + 1) * t.k : weights + point_weights + channels.begin * t.k;
+        if (layout.weights_stay && first > 0) {
+          // Each quarter of the points fetches one of the rows that the next tiles bring in, and one that they write.
+          const Index next = first + count, y = strip.begin + next / across * kWinogradTile + point / 9;
+          const Index x = next % across * kWinogradTile, width = count * kWinogradTile;
+          const Index all_steps = 9 * steps * (range.end - range.begin);
+          if (point % 9 == 0 && p == range.begin) {
+            t.ahead[0] = look_ahead(row_of(in, strip.image, y + 1) + x * in.pixel, width * in.pixel, all_steps);
+            t.ahead[1] = look_ahead(row_of(out, strip.image, y) + x * out.pixel, width * out.pixel, all_steps);
+          }
+        } else {
+          const float* next = p + 1 < range.end ? t.b + size : weights + point_weights + channels.begin * t.k;
+          t.ahead[0] = look_ahead(next, size / 2, steps);
+          t.ahead[1] = look_ahead(next + size / 2, size / 2, steps);
+        }
         t.c = products + point * layout.out_point + panels.begin(p);
         multiply_rows(t, count, panels.vectors(p));
       }
