@@ -8,6 +8,7 @@ launch until the GPU is idle, and "with copies" from a float32 NumPy array to a 
 """
 
 import argparse
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -41,14 +42,16 @@ def on_device(predictor: pl.Predictor, x: np.ndarray) -> tuple[float, int]:
     transfers = segment.planned()
     # The arena would reuse the input's place, and later runs would then compute on leftovers.
     for each in transfers.inputs:
-        transfers.plan.keep(each.staging.storage, float("inf"))
-    transfers.plan.lay_out()
-    transfers.plan.bind(executor._context.reserve(transfers.plan.arena_bytes))
-    segment.copy_in(transfers)
+        transfers.plan.keep(each.staging.storage, math.inf)
+    transfers.plan.finish()
+    context = executor._context
+    arena = context.reserve(transfers.plan.arena_bytes)
+    segment.launcher.load(transfers.plan.calls, arena)
+    segment.copy_in(transfers, arena)
 
     def launch() -> None:
-        transfers.plan.enqueue()
-        executor._context.queue.finish()
+        segment.launcher.enqueue(context.queue)
+        context.queue.finish()
 
     return milliseconds(launch), len(transfers.plan.calls)
 

@@ -173,7 +173,7 @@ cdef class Segment:
         cdef Value value
         cdef PlannedOperator operator
         try:
-            self._take_inputs()
+            self._take_inputs(True)
             self._plan_or_restore()
         finally:
             for value in self._inputs:
@@ -204,10 +204,12 @@ cdef class Segment:
         except Error as error:
             raise self._failure(reader, error) from None
 
-    cdef _take_inputs(self):
+    cdef _take_inputs(self, bint shapes_only=False):
         cdef Value value
         for value in self._inputs:
-            value.array = array = dense(self._array_in(value.variable, self._first_reader[value.variable]))
+            array = self._array_in(value.variable, self._first_reader[value.variable])
+            # A stand-in has no strides, and filling it in would cost as much as a run.
+            value.array = array = array if shapes_only and not any(array.strides) else dense(array)
             value.memory.data = address(array)
             shape, dtype, lod = array.shape, array.dtype, value.variable._value._lod
             if shape != value.shape or dtype is not value.dtype or lod != value.lod:
@@ -290,7 +292,7 @@ cdef class Segment:
             if value.shares_pitch and (value.pitch_users < value.users or not value.size):
                 value.base, value.shares_pitch = None, False
         self._heap = []
-        for value in self._computed:
+        for value in () if hasattr(self._context, "outlines_only") else self._computed:
             if value.base is None and value.shape is not None and len(value.shape) == 4 and value.pitch_users == value.users:
                 self._pad(value)
         for value in self._computed:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
@@ -15,15 +16,22 @@ from ..framework import Variable
 from ..runtime.schedule import Scheduler
 from ..runtime.settings import Settings
 from .device import open_device
+from .launcher import Launcher
 from .programs import programs_for
 
 _LARGEST_HALF = np.finfo(np.float16).max
 
 
 class _OutlineContext(Context):
-    """Under it, the CPU's operators plan without packing their weights."""
+    """Under it, the CPU's operators plan without packing weights or padding pixels."""
 
     outlines_only = True
+
+
+@dataclass(frozen=True)
+class _Sent:
+    buffer: cl.Buffer
+    nbytes: int
 
 
 @dataclass
@@ -46,7 +54,8 @@ class DeviceContext(Context):
         self.outline_context = _OutlineContext(1, self.constants)
         with self.device.failures():
             self.queue = self.device.queue()
-        self.device_arena: cl.Buffer | None = None
+        self.trial_launcher = Launcher(self.programs)
+        self._device_arena: cl.Buffer | None = None
         self.residents: dict[Variable, Resident] = {}
         return self
 
@@ -69,11 +78,12 @@ class DeviceContext(Context):
     def upload(self, tag: Hashable, names: Iterable[str], build: Callable[[], np.ndarray]) -> cl.Buffer:
         """The array that `build` makes of these variables. If they are constants, it goes up once for all clones."""
         key = ("opencl", tag, *names)
-        if not self.constants.issuperset(key[2:]):
+        if not all(name in self.constants for name in key[2:]):
             return self.device.upload(self.queue, build())
         if key not in self.prepared:
-            self.prepared.setdefault(key, self.device.upload(self.queue, build()))
-        return self.prepared[key]
+            buffer = self.device.upload(self.queue, build())
+            self.prepared.setdefault(key, _Sent(buffer, buffer.size))
+        return cast(_Sent, self.prepared[key]).buffer
 
     def weights(
         self, operator: Operator, tag: Hashable, slots: Iterable[str], build: Callable[[], np.ndarray]
@@ -82,17 +92,23 @@ class DeviceContext(Context):
 
     def reserve(self, size: int) -> cl.Buffer:
         """The arena, of at least `size` bytes. Segments take turns in it."""
-        if self.device_arena is None or self.device_arena.size < size:
-            self.release_arena()
-            self.device_arena = self.device.allocate(size, self.dtype.itemsize)
-        return self.device_arena
+        if self._device_arena is None or self._device_arena.size < size:
+            self._release_device_arena()
+            self._device_arena = self.device.allocate(size, self.dtype.itemsize)
+        return self._device_arena
+
+    def _release_device_arena(self) -> None:
+        # Launchers hold on to the old one only to see that it has been replaced.
+        if self._device_arena is not None:
+            self.queue.finish()
+            self._device_arena.release()
+            self._device_arena = None
 
     def release_arena(self) -> None:
-        # Plans hold on to the old one only to see that it has been replaced.
-        if self.device_arena is not None:
-            self.queue.finish()
-            self.device_arena.release()
-            self.device_arena = None
+        super().release_arena()
+        with self.device.failures():
+            self._release_device_arena()
+        self.residents.clear()
 
     def resident(self, variable: Variable) -> Resident | None:
         found = self.residents.get(variable)

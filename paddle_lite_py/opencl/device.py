@@ -107,7 +107,9 @@ class Device:
             raise self.failure(error) from None
 
     def queue(self, timed: bool = False) -> cl.CommandQueue:
-        return cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE if timed else 0)
+        if timed:
+            return cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        return cl.CommandQueue(self.context)
 
     def allocate(self, size: int, item_size: int = 4) -> cl.Buffer:
         # Kernels index with 32-bit integers.

@@ -99,8 +99,10 @@ class Image:
 
     def _launch(self, name: str, fields: dict[str, Any], **memory: Any) -> None:
         queue = _queue(self.device)
-        kernel = programs_for(self.device, False).kernel(name, memory, fields)
-        # A row of pixels would be the driver's choice, and PoCL compiles again for each size of work-group.
+        programs = programs_for(self.device, False)
+        kernel = programs.kernel(name)
+        kernel.set_args(*programs.arguments(name, memory, fields))
+        # Left to choose, PoCL would pick a work-group for each size of image, and compile for each.
         cl.enqueue_nd_range_kernel(queue, kernel, self.image_shape, None if self.device.is_gpu else (1, 1)).wait()
 
     @_on_device
@@ -140,7 +142,7 @@ class Image:
             if not isinstance(term, Image):
                 raise Error(f"input {index} ({variable.name!r}) is not an image, but others are")
             if (term.shape, term.buffer_type, term.device) != (self.shape, self.buffer_type, self.device):
-                raise Error(f"input {index} ({variable.name!r}) is {term}, but input 0 is {self}")
+                raise Error(f"input {index} ({variable.name!r}) is {term}, but the first is {self}")
             terms.append(term)
         while len(terms) > 1:
             some, total = terms[:_TERMS_PER_LAUNCH], Image(self.device, self.shape, self.dtype, self.buffer_type)

@@ -12,12 +12,14 @@ import pyopencl as cl
 
 from .._native.segment import lay_out
 from .context import DeviceContext
+from .launcher import ARENA, Call, seconds
 from .tuning import tunings_for
 
 # The shared allocator aligns to 64 bytes; counting in pairs of bytes makes that a GPU's cache line.
 _UNIT = 2
 # Seconds that the host spends on a launch, which the device's clock does not show.
-_LAUNCH_SECONDS = 2e-6
+_LAUNCH_SECONDS = 3e-6
+_TRIALS = 4
 
 
 @dataclass(slots=True, eq=False)
@@ -98,19 +100,22 @@ class Stage:
     flops: float = 0.0
     work: list[Launch | Choice] = field(default_factory=list)
     method: str = ""
-    calls: list[tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]] = field(default_factory=list)
 
 
 class Plan:
-    """Lowerings add launches to the last stage. `bind` then sets every kernel's arguments, so a run only enqueues."""
+    """Lowerings add launches to the last stage, and `finish` turns them into `calls`."""
 
     def __init__(self, context: DeviceContext) -> None:
         self.context, self.programs = context, context.programs
         self.stages: list[Stage] = []
-        self.calls: list[tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]] = []
-        self.arena: cl.Buffer | None = None
+        self.calls: list[Call] = []
         self.arena_bytes = 0
         self._storages: list[Storage] = []
+
+    @property
+    def tunes(self) -> bool:
+        """On a CPU, trials would take longer than they could save."""
+        return self.context.device.is_gpu
 
     def storage(self, size: int) -> Storage:
         self._storages.append(Storage(size))
@@ -131,7 +136,7 @@ class Plan:
         storage.first, storage.last = min(storage.first, step), max(storage.last, step)
 
     def call(self, name: str, items: tuple[int, ...], group: tuple[int, ...], **arguments: Any) -> Launch:
-        """A launch for the current stage. An argument is a Tensor, a buffer, None, or a field of the kernel's struct."""
+        """A launch for the current stage. An argument is a Tensor, a buffer, None, or a field of the struct."""
         for value in arguments.values():
             if type(value) is Tensor:
                 self.keep(value.storage, len(self.stages))
@@ -149,21 +154,24 @@ class Plan:
         self.add(self.flat_call(name, items, **arguments))
 
     def choose(self, problem: str, options: Sequence[str], launches: Callable[[str], list[Launch]]) -> None:
-        """Add the launches of the fastest option. The first is a fair guess, and a CPU takes it without a trial."""
-        known = tunings_for(self.programs).get(problem) if self.context.device.is_gpu else options[0]
+        """Add the launches of the fastest option. Without tuning, the first is taken."""
+        known = tunings_for(self.programs).get(problem) if self.tunes else options[0]
         if known is not None and known in options:
             self.add(*launches(known))
         else:
             self.add(Choice(problem, {option: launches(option) for option in options}))
 
-    def lay_out(self) -> None:
+    def _lay_out(self) -> None:
         used = [storage for storage in self._storages if storage.first <= storage.last]
         offsets, size = lay_out([(-(-storage.size // _UNIT), storage.first, storage.last) for storage in used])
         for storage, offset in zip(used, offsets, strict=True):
             storage.offset = offset * _UNIT
         self.arena_bytes = size * _UNIT
 
-    def bind(self, arena: cl.Buffer) -> None:
+    def finish(self) -> None:
+        """Lay memory out, settle the choices, and pack every kernel's arguments."""
+        self._lay_out()
+        arena = self.context.reserve(self.arena_bytes)
         tuned: dict[str, str] = {}
         for stage in self.stages:
             launches: list[Launch] = []
@@ -173,37 +181,27 @@ class Plan:
                 launches += work.options[tuned[work.problem]] if isinstance(work, Choice) else [work]
             stage.work = [*launches]
             stage.method = "opencl " + ",".join(dict.fromkeys(launch.name for launch in launches))
-            stage.calls = [self._bound(launch, arena) for launch in launches]
         if tuned:
             tunings_for(self.programs).add(tuned)
-        self.calls, self.arena = [call for stage in self.stages for call in stage.calls], arena
+        self.calls = [self._packed(work) for stage in self.stages for work in stage.work if isinstance(work, Launch)]
 
-    def enqueue(self) -> None:
-        enqueue, queue = cl.enqueue_nd_range_kernel, self.context.queue
-        for kernel, items, group in self.calls:
-            enqueue(queue, kernel, items, group)
-
-    def _bound(self, launch: Launch, arena: cl.Buffer) -> tuple[cl.Kernel, tuple[int, ...], tuple[int, ...]]:
+    def _packed(self, launch: Launch) -> Call:
         memory, fields = dict(launch.arguments), dict(launch.arguments)
         for name, value in launch.arguments.items():
             if type(value) is Tensor:
-                memory[name] = value.storage.buffer or arena
+                memory[name] = value.storage.buffer or ARENA
                 fields[name] = value.byte_offset // value.item_size, value.pitch, value.alignment
             elif value is None:
                 fields[name] = ()
-        return self.programs.kernel(launch.name, memory, fields), launch.items, launch.group
+        return Call(launch.name, launch.items, launch.group, self.programs.arguments(launch.name, memory, fields))
 
     def _fastest(self, choice: Choice, arena: cl.Buffer) -> str:
         """Trials run on whatever the arena holds, so they must come before the inputs go in."""
         self.context.queue.finish()
-        queue = self.context.timed_queue
+        queue, launcher = self.context.timed_queue, self.context.trial_launcher
         trials = {}
         for option, launches in choice.options.items():
-            calls = [self._bound(launch, arena) for launch in launches]
-            trials[option] = [[cl.enqueue_nd_range_kernel(queue, *call) for call in calls] for _ in range(3)]
+            launcher.load([self._packed(launch) for launch in launches], arena)
+            trials[option] = [launcher.enqueue(queue) for _ in range(_TRIALS)]
         queue.finish()
-
-        def seconds(events: list[cl.Event]) -> float:
-            return sum((event.profile.end - event.profile.start) * 1e-9 + _LAUNCH_SECONDS for event in events)
-
-        return min(trials, key=lambda option: min(map(seconds, trials[option])))
+        return min(trials, key=lambda option: min(seconds(run) + len(run) * _LAUNCH_SECONDS for run in trials[option]))

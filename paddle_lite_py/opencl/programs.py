@@ -7,11 +7,12 @@ import functools
 import re
 import struct
 import threading
+import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
+from typing import Any, cast
 
 import pyopencl as cl
 
@@ -40,13 +41,27 @@ def _mma(m: int, n: int, warp_m: int, warp_n: int, stages: int) -> tuple[str, Ti
 
 # Largest first. The last needs the least of a device.
 PLAIN_TILES = dict(
-    [_plain(128, 64, 8, 16), _plain(64, 64, 4, 32), _plain(128, 16, 4, 32), _plain(64, 32, 4, 16)]
-    + [_plain(32, 64, 2, 32), _plain(32, 32, 2, 32), _plain(16, 32, 2, 32)]
+    [
+        _plain(128, 64, rows=8, step=16),
+        _plain(64, 64, rows=4, step=32),
+        _plain(128, 16, rows=4, step=32),
+        _plain(64, 32, rows=4, step=16),
+        _plain(32, 64, rows=2, step=32),
+        _plain(32, 32, rows=2, step=32),
+        _plain(16, 32, rows=2, step=32),
+    ]
 )
-CPU_TILES = dict([_plain(32, 32, 4, 16)])
+CPU_TILES = dict([_plain(32, 32, rows=4, step=16)])
 MMA_TILES = dict(
-    [_mma(128, 128, 64, 64, 3), _mma(128, 64, 64, 32, 3), _mma(64, 128, 32, 64, 3), _mma(128, 32, 32, 32, 3)]
-    + [_mma(64, 64, 32, 32, 4), _mma(64, 32, 16, 32, 4), _mma(32, 64, 16, 32, 6)]
+    [
+        _mma(128, 128, warp_m=64, warp_n=64, stages=3),
+        _mma(128, 64, warp_m=64, warp_n=32, stages=3),
+        _mma(64, 128, warp_m=32, warp_n=64, stages=3),
+        _mma(128, 32, warp_m=32, warp_n=32, stages=3),
+        _mma(64, 64, warp_m=32, warp_n=32, stages=4),
+        _mma(64, 32, warp_m=16, warp_n=32, stages=4),
+        _mma(32, 64, warp_m=16, warp_n=32, stages=6),
+    ]
 )
 DEPTHWISE_FORMS = {"depthwise": {"SIZE": 0, "STRIDE": 0, "PIXELS": 1}} | {
     f"depthwise_{size}x{size}_{stride}": {"SIZE": size, "STRIDE": stride, "PIXELS": 4 // stride}
@@ -133,7 +148,9 @@ class Programs:
     def require(self, names: Iterable[str]) -> None:
         with self._lock, self.device.failures():
             if missing := sorted(set(names).difference(self._built)):
-                with ThreadPoolExecutor() as pool:
+                with warnings.catch_warnings(), ThreadPoolExecutor() as pool:
+                    # NVIDIA's compiler has remarks even under -w.
+                    warnings.simplefilter("ignore", cl.CompilerWarning)
                     programs = list(pool.map(self._build, missing))
                 for name, program in zip(missing, programs, strict=True):
                     self._built[name] = program
@@ -145,21 +162,17 @@ class Programs:
         if binary := cache.read(key):
             with contextlib.suppress(cl.Error):
                 return cl.Program(device.context, [device.handle], [binary]).build(["-w"])
-        program = cl.Program(device.context, source).build(["-w"], cache_dir=False)
+        program = cl.Program(device.context, source).build(["-w"])
         cache.write(key, program.binaries[0])
         return program
 
-    def signature(self, name: str) -> Signature:
-        return self._kernels[name][1]
+    def arguments(self, name: str, memory: Mapping[str, Any], fields: Mapping[str, Any]) -> list[Any]:
+        """A kernel's arguments in order. Memory that is not given is null."""
+        signature = self._kernels[name][1]
+        return [*map(memory.get, signature.memory), signature.pack(fields)]
 
-    def kernel(self, name: str, memory: Mapping[str, Any], fields: Mapping[str, Any]) -> cl.Kernel:
-        """A new kernel object with all its arguments set. Memory that is not given is null."""
-        program, signature = self._kernels[name]
-        kernel = cl.Kernel(self._built[program], name)
-        for index, parameter in enumerate(signature.memory):
-            kernel.set_arg(index, memory.get(parameter))
-        kernel.set_arg(len(signature.memory), signature.pack(fields))
-        return kernel
+    def kernel(self, name: str) -> cl.Kernel:
+        return cl.Kernel(self._built[self._kernels[name][0]], name)
 
     @functools.cached_property
     def tiles(self) -> dict[str, Tile]:
@@ -168,8 +181,7 @@ class Programs:
         return {
             name: tile
             for name, tile in self._tiles.items()
-            if name in self._kernels
-            and tile.threads <= cl.Kernel(self._built["conv"], name).get_work_group_info(info, handle)
+            if name in self._kernels and tile.threads <= cast(int, self.kernel(name).get_work_group_info(info, handle))
         }
 
 

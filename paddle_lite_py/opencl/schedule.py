@@ -90,15 +90,13 @@ class DeviceScheduler(Scheduler):
 
     def _prepare(self) -> None:
         """Build every program that any shape could need, and send the weights."""
-        placed = [self._operators[position] for position, place in enumerate(self._places) if place]
-        programs = {name for operator in placed for name in ("movement", *LOWERINGS[operator.type].programs)}
+        placed = [(at, self._operators[at]) for at, place in enumerate(self._places) if place]
+        programs = {name for _, operator in placed for name in ("movement", *LOWERINGS[operator.type].programs)}
         self._device.programs.require(programs)
-        for operator in placed:
-            weights = [
-                name for slot, names in operator.inputs.items() if slot not in operator.data_slots for name in names
-            ]  # type: ignore[attr-defined]
+        for position, operator in placed:
+            weights = set(self._reads[position]).difference(self._data_reads(position))
             send = LOWERINGS[operator.type].send_weights
-            if send and self._context.constants.issuperset(weights):
+            if send and weights <= self._context.constants:
                 # Weights that make no sense are left for the plan, whose message says why.
                 with self._device.device.failures(), contextlib.suppress(*OPERATOR_FAULTS):
                     send(self._device, operator)
@@ -152,7 +150,8 @@ class DeviceScheduler(Scheduler):
 
     def _device_step(self, begin: int, end: int) -> Step:
         escaping, finished = self._lifetimes(begin, end, True)
-        to_host, staying = escaping - self._temporary, set()
+        to_host = escaping - self._temporary
+        staying: set[str] = set()
         for position in range(end, len(self._operators)):
             for name in escaping.intersection(self._reads[position]):
                 (to_host if self._needs_host(position, name) else staying).add(name)

@@ -21,7 +21,10 @@ def check_operators(program: ProgramDesc) -> None:
 
 
 def _bytes_in(held: object) -> int:
-    return sum(map(_bytes_in, held)) if isinstance(held, list | tuple) else getattr(held, "nbytes", 0)
+    if isinstance(held, list | tuple):
+        return sum(map(_bytes_in, held))
+    # A device's buffer gives its bytes as `size`.
+    return getattr(held, "nbytes", getattr(held, "size", 0))
 
 
 class Executor:
@@ -127,7 +130,10 @@ class Executor:
         from .rehearsal import prepare_weights
 
         self._run_init_operators()
-        if self._constants:
+        if self.settings.device != "cpu":
+            # Placing operators sends their weights. A scope of its own keeps the normal net's variables out of sight.
+            BlockRunner(self._desc, 0, self.scope.new_scope(), self._context, True, frozenset())
+        elif self._constants:
             prepare_weights(self._desc, self.scope, self._context, shapes or {})
 
     @property

@@ -22,7 +22,9 @@ def device(tmp_path_factory):
             raise
         pytest.skip(str(error))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PADDLE_LITE_PY_CACHE", os.environ.get("PADDLE_LITE_PY_CACHE") or str(tmp_path_factory.mktemp("cache")))
+        patch.setenv(
+            "PADDLE_LITE_PY_CACHE", os.environ.get("PADDLE_LITE_PY_CACHE") or str(tmp_path_factory.mktemp("cache"))
+        )
         yield opened
 
 

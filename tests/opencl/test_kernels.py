@@ -89,7 +89,9 @@ def test_a_block_with_a_gate_a_residual_and_a_concat(agrees, precision):
     gate = b.op("hard_sigmoid", {"X": conv(pooled, 16, 16, 1, 1)})
     gated = conv(b.op("elementwise_mul", {"X": stem, "Y": gate}), 16, 16, 1, 1)
     joined = b.op("relu", {"X": b.op("elementwise_add", {"X": gated, "Y": stem})})
-    coarse = b.op("nearest_interp_v2", {"X": conv(joined, 16, 16, 2, 2, strides=[2, 2])}, scale=[2.0, 2.0], align_corners=False)
+    coarse = b.op(
+        "nearest_interp_v2", {"X": conv(joined, 16, 16, 2, 2, strides=[2, 2])}, scale=[2.0, 2.0], align_corners=False
+    )
     merged = b.op("elementwise_add", {"X": b.op("elementwise_mul", {"X": joined, "Y": gate}), "Y": coarse})
     whole = b.op("concat", {"X": [conv(merged, 10, 16, 1, 1), merged, conv(merged, 8, 16, 1, 1)]}, axis=1)
     events = agrees(b.program(conv(whole, 5, 34, 1, 1)), noise(2, 3, 12, 12), precision=precision)
@@ -129,7 +131,9 @@ def test_activation(agrees, op_type):
 
 
 @pytest.mark.parametrize("kind", ["add", "sub", "mul", "div", "max", "min"])
-@pytest.mark.parametrize(("x", "y"), [((3, 8), (3, 8)), ((2, 3, 5), (3, 1)), ((4, 1, 8), (1, 3, 8)), ((), (5,)), ((), ())])
+@pytest.mark.parametrize(
+    ("x", "y"), [((3, 8), (3, 8)), ((2, 3, 5), (3, 1)), ((4, 1, 8), (1, 3, 8)), ((), (5,)), ((), ())]
+)
 def test_elementwise(agrees, kind, x, y):
     agrees(*single(f"elementwise_{kind}", {"X": noise(*x), "Y": noise(*y, seed=1)}))
 
@@ -141,10 +145,17 @@ STATISTICS = {"Scale": noise(6), "Bias": noise(6, seed=1), "Mean": noise(6, seed
 @pytest.mark.parametrize(
     ("op_type", "feeds", "weights", "attrs"),
     [
-        ("sum", {"X": [IMAGE, IMAGE * 2, -IMAGE**2]}, {}, {}),
+        ("sum", {"X": [IMAGE, IMAGE * 2, -(IMAGE**2)]}, {}, {}),
         ("prelu", {"X": IMAGE}, {"Alpha": noise(6)}, {"mode": "channel"}),
         ("batch_norm", {"X": IMAGE}, STATISTICS, {"output": "Y"}),
         ("scale", {"X": IMAGE}, {}, {"scale": 3.0, "bias": 1.0}),
+        ("round_to_levels", {"X": IMAGE}, {}, {"levels": [64.0, -128.0, 127.0, 0.25]}),
+        (
+            "join_enlarged",
+            {"X": noise(2, 6, 4, 8), "Others": [noise(2, 3, 1, 4), noise(2, 2, 2, 3)]},
+            {},
+            {"position": 1, "repeats": [2, 4, 1, 1, 3, 2]},
+        ),
         ("transpose2", {"X": IMAGE}, {}, {"axis": [2, 0, 3, 1]}),
         ("expand_v2", {"X": noise(3, 1, 5)}, {}, {"shape": [2, 3, 4, 5]}),
         ("strided_slice", {"Input": IMAGE}, {}, {"axes": [1, 3], "starts": [1, 8], "ends": [5, 0], "strides": [2, -3]}),
@@ -162,7 +173,12 @@ STATISTICS = {"Scale": noise(6), "Bias": noise(6, seed=1), "Mean": noise(6, seed
         ("reduce_max", {"X": noise(30011)}, {}, {"reduce_all": True}),
         ("softmax", {"X": IMAGE}, {}, {"axis": 1}),
         ("softmax", {"X": 20 * noise(3, 1001)}, {}, {}),
-        ("layer_norm", {"X": IMAGE + 3}, {"Scale": noise(90), "Bias": noise(90, seed=1)}, {"begin_norm_axis": 2, "output": "Y"}),
+        (
+            "layer_norm",
+            {"X": IMAGE + 3},
+            {"Scale": noise(90), "Bias": noise(90, seed=1)},
+            {"begin_norm_axis": 2, "output": "Y"},
+        ),
         ("lookup_table_v2", {"Ids": np.array([[4, 0, 2], [2, 6, 1]])}, {"W": noise(7, 10)}, {"padding_idx": 2}),
     ],
 )

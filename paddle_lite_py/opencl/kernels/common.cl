@@ -9,8 +9,10 @@
 // A CPU's compiler takes seconds over long kernels, and they run no faster there.
 #if GPU
 #define UNROLL_ON_GPU UNROLL
+#define CONVERSION INLINE
 #else
 #define UNROLL_ON_GPU _Pragma("nounroll")
+#define CONVERSION __attribute__((noinline))
 #endif
 #define IN global const real* restrict
 #define OUT global real* restrict
@@ -21,8 +23,9 @@ typedef struct { int at, pitch, alignment; } View;
 // Output position o reads input positions o * stride - pad + tap * dilation.
 typedef struct { int size, stride, dilation, pad; } Window;
 
-// scale * f(x) + shift, with the kinds of pyx/kernels/api.h.
-typedef struct { int kind; float a, b, low, high, scale, shift; } Activation;
+// These two are those of pyx/kernels/api.h, which explains them.
+typedef struct { float factor, low, high, step; } Levels;
+typedef struct { int kind; float a, b, low, high, scale, shift; Levels levels; } Activation;
 
 enum { IDENTITY, CLAMP, HARD_GATE, LEAKY, RAMP, SIGMOID, SWISH, GELU, GELU_TANH, TANH, MISH, ERF, EXP, SQRT, RSQRT,
        SQUARE, ABS, RECIPROCAL };
@@ -44,8 +47,8 @@ INLINE uint pack(float2 v) {
 
 #if HALF
 typedef half real;
-INLINE float load(global const real* p) { return vload_half(0, p); }
-INLINE void store(float v, global real* p) { vstore_half(v, 0, p); }
+CONVERSION float load(global const real* p) { return vload_half(0, p); }
+CONVERSION void store(float v, global real* p) { vstore_half(v, 0, p); }
 #if PTX
 INLINE float4 load4(global const real* p) {
   const uint2 bits = *(global const uint2*)p;
@@ -53,8 +56,8 @@ INLINE float4 load4(global const real* p) {
 }
 INLINE void store4(float4 v, global real* p) { *(global uint2*)p = (uint2)(pack(v.lo), pack(v.hi)); }
 #else
-INLINE float4 load4(global const real* p) { return vloada_half4(0, p); }
-INLINE void store4(float4 v, global real* p) { vstorea_half4(v, 0, p); }
+CONVERSION float4 load4(global const real* p) { return vloada_half4(0, p); }
+CONVERSION void store4(float4 v, global real* p) { vstorea_half4(v, 0, p); }
 #endif
 #else
 typedef float real;
@@ -136,7 +139,9 @@ INLINE float4 activate(float4 x, Activation f) {
                  transcendental(x.w, f.kind, f.a));
   }
   // Adding -0 leaves both zeros as they are.
-  return x * f.scale + (f.shift == 0.f ? -0.f : f.shift);
+  x = x * f.scale + (f.shift == 0.f ? -0.f : f.shift);
+  if (f.levels.factor != 0.f) x = rint(bounded(x * f.levels.factor, f.levels.low, f.levels.high)) * f.levels.step;
+  return x;
 }
 
 // What follows the bias in a convolution or a product. A missing residual is 0.

@@ -93,7 +93,7 @@ def _binary(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> N
 
 @lowers("elementwise.Sum")
 def _sum(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    total, *terms = (term for term in inputs.slots["X"] if term.size)
+    total, *terms = (term for term in inputs.all("X") if term.size)
     out = outputs["Out"].reshaped(*total.shape)
     for term in terms:
         strided_map(plan, out.shape, _own(out), _own(total), _own(term), kind=_ADD)
@@ -121,7 +121,7 @@ def _view(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> Non
 @lowers("joining.Partition")
 def _partition(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
     rows, gathers = operator.geometry()
-    given, made = inputs.slots["X"], outputs.slots.get("Out") or outputs.slots["Y"]
+    given, made = inputs.all("X"), outputs.all("Out") or outputs.all("Y")
     whole, parts = (made[0], given) if gathers else (given[0], made)
     whole, start = whole.reshaped(rows, whole.size // rows), 0
     for part in (part.reshaped(rows, part.size // rows) for part in parts if part.size):
@@ -149,5 +149,6 @@ def check_ids(operator: Any, ids: np.ndarray, rows: int) -> None:
     outside = ids[((ids < 0) | (ids >= rows)) & ((ids != padding) | (ids == -1))]
     if outside.size:
         raise Error(
-            f"operator {operator.type}(Ids={operator.inputs['Ids'][0]}): id {outside[0]} is outside the table's {rows} rows"
+            f"operator {operator.type}(Ids={operator.inputs['Ids'][0]}): "
+            f"id {outside[0]} is outside the table's {rows} rows"
         )

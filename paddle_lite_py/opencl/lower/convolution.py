@@ -10,8 +10,8 @@ from ..context import DeviceContext
 from ..plan import Plan
 from ..programs import DEPTHWISE_FORMS
 from .gemm import Filter, channels_last, conv_arguments, multiply, padded_bias, scaled, send_filter
-from .resample import nhwc_result
 from .registry import Operands, activation, ceil_div, lowers, round_up, window
+from .resample import nhwc_result
 
 
 def _is_depthwise(operator: Any) -> bool:

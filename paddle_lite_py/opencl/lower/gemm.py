@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ import pyopencl as cl
 
 from ..context import DeviceContext
 from ..plan import Launch, Plan, Tensor
+from ..programs import Programs
 from .registry import IDENTITY, POINT, ceil_div, round_up
 
 _K_STEP = 32
@@ -162,7 +164,7 @@ def multiply(plan: Plan, arguments: dict[str, Any]) -> None:
     unaligned = plan.programs.tensor_cores and any(end and end.alignment < 8 for end in ends)
     # Sizes within a factor of 1.41 share a tuning, so that a stream of new shapes soon needs no more trials.
     nominal_m = round(2 ** (round(2 * math.log2(m)) / 2))
-    options = _options(plan, nominal_m, n, k, groups, padded_n)
+    options = _options(plan.programs, nominal_m, n, k, groups, padded_n)
     problem = (
         nominal_m,
         n,
@@ -190,11 +192,12 @@ def multiply(plan: Plan, arguments: dict[str, Any]) -> None:
     plan.choose(" ".join(map(str, map(int, problem))), list(options), launches)
 
 
-def _options(plan: Plan, m: int, n: int, k: int, groups: int, padded_n: int) -> dict[str, tuple[str, int]]:
+@functools.lru_cache(4096)
+def _options(programs: Programs, m: int, n: int, k: int, groups: int, padded_n: int) -> dict[str, tuple[str, int]]:
     """(tile, splits) pairs that are worth a trial. Splitting k pays only while the device is not full."""
-    cores, steps = plan.context.device.cores, k // _K_STEP
+    cores, steps = programs.device.cores, k // _K_STEP
     options = {}
-    for name, tile in plan.programs.tiles.items():
+    for name, tile in programs.tiles.items():
         blocks = ceil_div(m, tile.m) * ceil_div(n, tile.n) * groups
         for wanted in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32):
             splits = ceil_div(steps, ceil_div(steps, wanted))

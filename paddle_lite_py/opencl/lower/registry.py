@@ -20,13 +20,18 @@ class Operands:
     """An operator's inputs or outputs, by slot."""
 
     def __init__(self, slots: Mapping[str, list[Tensor]]) -> None:
-        self.slots = slots
+        self._slots = slots
+        self.unused = {slot for slot, tensors in slots.items() if tensors}
+
+    def all(self, slot: str) -> list[Tensor]:
+        self.unused.discard(slot)
+        return self._slots.get(slot, [])
 
     def __getitem__(self, slot: str) -> Tensor:
-        return self.slots[slot][0]
+        return self.all(slot)[0]
 
     def get(self, slot: str) -> Tensor | None:
-        return next(iter(self.slots.get(slot, ())), None)
+        return next(iter(self.all(slot)), None)
 
     def dense(self, slot: str) -> Tensor:
         if not self[slot].is_dense:
@@ -69,12 +74,17 @@ def lowers(
     return add
 
 
+_ACTIVATION_FIELDS, _ACTIVATION_KINDS = ("kind", "a", "b", "low", "high", "scale", "shift"), 18
+_LEVELS_FIELDS = ("factor", "low", "high", "step")
 IDENTITY = (0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 POINT = (1, 1, 1, 0)
 
 
-def activation(fields: Mapping[str, float]) -> tuple[float, ...]:
-    return tuple(fields[name] for name in ("kind", "a", "b", "low", "high", "scale", "shift"))
+def activation(fields: Mapping[str, Any]) -> tuple[float, ...]:
+    """The CPU's struct, which must not have gained a field or a kind that common.cl lacks."""
+    if fields.keys() != {*_ACTIVATION_FIELDS, "levels"} or fields["kind"] >= _ACTIVATION_KINDS:
+        raise Unsupported
+    return *(fields[name] for name in _ACTIVATION_FIELDS), *(fields["levels"][name] for name in _LEVELS_FIELDS)
 
 
 def window(fields: Mapping[str, int]) -> tuple[int, int, int, int]:

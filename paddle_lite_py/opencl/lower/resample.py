@@ -1,4 +1,4 @@
-"""Pooling, interpolation and blending."""
+"""Pooling, interpolation, and the blends and joins of feature pyramids."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..plan import Plan, Tensor
-from .arithmetic import transpose
+from .arithmetic import strided_map, transpose
 from .gemm import channels_last
 from .reductions import MAX, MEAN, reduce_lines
 from .registry import Operands, activation, ceil_div, lowers, window
@@ -92,3 +92,16 @@ def _blend(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> No
         gate_offset=gate_offset,
         activation=activation(function),
     )
+
+
+@lowers("resample.JoinEnlarged")
+def _join_enlarged(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
+    parts, out, start = list(inputs.all("Others")), outputs["Out"], 0
+    parts.insert(operator.attr("position"), inputs["X"])
+    for part in (part for part in parts if part.size):
+        images, height, width, channels = part.shape
+        dims = (images, height, out.shape[1] // height, width, out.shape[2] // width, channels)
+        image, row, pixel, _ = part.strides()
+        target = out.narrowed(channels, start).reshaped(*dims)
+        strided_map(plan, dims, (target, target.strides()), (part, (image, row, 0, pixel, 0, 1)))
+        start += channels

@@ -1,0 +1,98 @@
+"""Finding a device, and the cache on disk."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+from support import Builder, noise
+
+from paddle_lite_py.cli import main
+
+LOAD = """
+import paddle_lite_py as pl
+from paddle_lite_py.cli.demo import model_folder
+def load():
+    try:
+        pl.Predictor(model_folder(), device="opencl")
+    except pl.Error as error:
+        print(error, flush=True)
+"""
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", LOAD + code]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True, check=True).stdout
+
+
+def test_devices_are_listed(device):
+    lines = CliRunner().invoke(main, ["devices"]).output.splitlines()
+    assert lines[0].startswith("cpu ")
+    assert lines[1].startswith(f"opencl:0  {device.name}")
+
+
+def test_without_the_extra():
+    output = python("import sys; sys.modules['pyopencl'] = None; load(); pl.cli.main(['devices'])")
+    assert output.count("pip install 'paddle-lite-py[opencl]'") == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other loaders do not read these variables")
+def test_without_a_driver(tmp_path):
+    output = python("load()", OCL_ICD_VENDORS=str(tmp_path), OCL_ICD_FILENAMES="")
+    assert "no OpenCL device was found. Install" in output
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_after_a_fork():
+    start = "import os; from paddle_lite_py.opencl.device import handles; handles()\n"
+    assert "'spawn'" in python(start + "os.wait() if os.fork() else (load(), os._exit(0))")
+
+
+def test_the_cpu_path_does_not_import_opencl():
+    assert python("pl.Predictor(model_folder()); import sys; print('pyopencl' in sys.modules)") == "False\n"
+
+
+def test_programs_are_cached_and_a_bad_cache_does_no_harm(device, monkeypatch, tmp_path):
+    import pyopencl as cl
+
+    from paddle_lite_py.opencl import programs
+
+    monkeypatch.setattr(programs.Programs, "source", lambda self, name: "kernel void nothing(global int* x) {}")
+    made, original = [], cl.Program.__init__
+    monkeypatch.setattr(cl.Program, "__init__", lambda *arguments: made.append(arguments) or original(*arguments))
+
+    def compiles():
+        made.clear()
+        assert cl.Kernel(programs.Programs(device, False)._build("any"), "nothing").num_args == 1
+        return any(isinstance(arguments[-1], str) for arguments in made)
+
+    monkeypatch.setenv("PADDLE_LITE_PY_CACHE", str(tmp_path))
+    assert compiles() and not compiles()
+    (entry,) = (tmp_path / "opencl").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert compiles() and not compiles()
+    with monkeypatch.context() as patch:
+        patch.setattr(device, "identity", "another driver")
+        assert compiles()
+    # Nothing can be written below a file.
+    monkeypatch.setenv("PADDLE_LITE_PY_CACHE", str(entry))
+    assert compiles() and compiles()
+
+
+def test_tunings_are_found_once_and_kept(device, agrees, monkeypatch, tmp_path):
+    from paddle_lite_py.opencl.plan import Plan
+    from paddle_lite_py.opencl.programs import programs_for
+    from paddle_lite_py.opencl.tuning import tunings_for
+
+    programs_for(device, False).require(["conv", "movement"])
+    monkeypatch.setenv("PADDLE_LITE_PY_CACHE", str(tmp_path))
+    monkeypatch.setattr(Plan, "tunes", True)
+    trials, original = [], Plan._fastest
+    monkeypatch.setattr(Plan, "_fastest", lambda *arguments: trials.append(1) or original(*arguments))
+    b = Builder()
+    program = b.program(b.op("fc", {"Input": b.input("x", (-1, 512)), "W": noise(512, 9)}))
+    for rows, expected in [(30, 1), (33, 1), (3, 2)]:
+        tunings_for.cache_clear()
+        agrees(program, noise(rows, 512))
+        assert len(trials) == expected
