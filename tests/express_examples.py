@@ -35,6 +35,7 @@ ALIKE = {
     "matmul": lambda x, n: x @ MATRIX,
     "integers": lambda x, n: n * 2 - 1,
     "floor division": lambda x, n: n // 3 + n // -2,
+    "division by a tensor": lambda x, n: n // (abs(n) % 3 + 1) + 100 // (n * 2 - 1),
     "remainder": lambda x, n: n % 3 + n % -4,
     "float floor division": lambda x, n: x // 0.3,
     "comparisons": lambda x, n: ((n > 0) & (n <= 4) | ~(n != -7)) ^ (n == 3),

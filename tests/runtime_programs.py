@@ -12,7 +12,7 @@ def small_network(channels=16):
     """image [N, 3, H, W] -> hidden -> deep -> scores [N, 10]"""
     image = E.input((-1, 3, -1, -1), name="image")
     hidden = E.relu(E.conv2d(image, noise(channels, 3, 3, 3), noise(channels), padding=1)).named("hidden")
-    deep = E.relu(E.conv2d(hidden, noise(channels, channels, 3, 3) / channels, padding=1)).named("deep")
+    deep = E.relu(E.conv2d(hidden, noise(channels, channels, 3, 3) / channels, padding=1) + hidden).named("deep")
     return E.build(E.linear(deep.mean((2, 3)), noise(channels, 10)).named("scores"))
 
 

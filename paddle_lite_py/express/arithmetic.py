@@ -24,16 +24,28 @@ def alike(operands: Sequence[Operand], floating: bool = False) -> list[Expr]:
     layouts = {value._layout for value in values} - {None}
     if "NHWC" in layouts and len(layouts) > 1:
         raise Error(f"the operands have layouts {sorted(map(str, layouts))}; convert one")
-    dtypes = [_FLOAT32 if value._outline.dtype is None else value._outline.dtype for value in values]
-    highest = max(map(_kind_rank, dtypes))
+    dtypes = [value._outline.dtype for value in values]
+    known = [(each, dtype) for each, dtype in zip(operands, dtypes, strict=True) if dtype is not None]
+    highest = max((_kind_rank(dtype) for _, dtype in known), default=0)
+    if len(known) < len(values) and highest < 2 and not floating:
+        # Only a run tells the dtype, so a whole number takes it then.
+        model = next(value for value, dtype in zip(values, dtypes, strict=True) if dtype is None)
+        return [
+            op("fill_any_like", {"X": model}, value=float(each)) if isinstance(each, int) else value
+            for each, value in zip(operands, values, strict=True)
+        ]
     # An integer beside a float takes the float's width, so that float32 stays float32.
-    leading = [(each, dtype) for each, dtype in zip(operands, dtypes, strict=True) if _kind_rank(dtype) == highest]
-    common = np.result_type(*([dtype for each, dtype in leading if isinstance(each, Expr)] or [d for _, d in leading]))
-    common = _FLOAT32 if floating and highest < 2 else common
+    leading = [(each, dtype) for each, dtype in known if _kind_rank(dtype) == highest]
+    preferred = [dtype for each, dtype in leading if isinstance(each, Expr)] or [dtype for _, dtype in leading]
+    common = _FLOAT32 if floating and highest < 2 else np.result_type(*preferred)
     return [
-        _literal(each, common) if not isinstance(each, Expr) else each if dtype == common else each.astype(common)
+        _converted(each, dtype, common) if isinstance(each, Expr) else _literal(each, common)
         for each, dtype in zip(operands, dtypes, strict=True)
     ]
+
+
+def _converted(x: Expr, source: np.dtype | None, target: np.dtype) -> Expr:
+    return x if source is not None and source == target else x.astype(target)
 
 
 def _literal(value: Operand, dtype: np.dtype) -> Expr:

@@ -72,7 +72,9 @@ def packed(x: Expr) -> Expr:
     blocks, spatial = _blocks(x._outline.shape), len(shape) - 2
     if spare := -shape[1] % 4:
         # Not `pad`: under oneDNN, Paddle 2.6 applies it to the wrong axis.
-        lane = op("fill_any_like", {"X": x[:, :1]}, value=0.0, dtype=code_of(bool)).astype(x._outline.dtype)
+        lane = op("fill_any_like", {"X": x[:, :1]}, value=0.0, dtype=code_of(bool)).astype(
+            x._outline.dtype or "float32"
+        )
         x = op("concat", {"X": [x, *[lane] * spare]}, axis=1)
     x = op("reshape2", {"X": op("unsqueeze2", {"X": x}, axes=[2])}, shape=[0, blocks, 4, *[0] * spatial])
     return op("transpose2", {"X": x}, axis=[0, 1, *range(3, 3 + spatial), 2])._labelled(None)

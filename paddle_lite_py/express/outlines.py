@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..framework import Error, LoDTensor, VarDesc
-from ..runtime.rehearsal import NeedsData, Rehearsal, one_sequence, stand_in, stand_in_for
+from ..runtime.rehearsal import NeedsData, Rehearsal, stand_in, stand_in_for, trial_lod
 from .graph import Constant, Input, Node, Operation, Port, evaluate
 
 # A dimension of -1 is tried at two sizes, given here for axis 0 and for the rest. What differs between them is -1.
@@ -59,7 +59,8 @@ def _sketch(port: Port, as_written: bool, trial: int) -> _Sketch:
             return _rehearse(node, arguments)
         assert isinstance(node, Input | Constant)
         if isinstance(node, Input) and (node.value is None or not as_written):
-            return [_Sketch(_declared(node.declared, trial), has_trial_sizes=-1 in (node.declared.shape or ()))]
+            is_open = -1 in (node.declared.shape or ()) or node.declared.lod_level > 0
+            return [_Sketch(_declared(node.declared, trial), has_trial_sizes=is_open)]
         return [_Sketch(_reduced(node.value))]
 
     sketch: _Sketch = evaluate(port, (as_written, trial), step)
@@ -70,7 +71,7 @@ def _declared(var: VarDesc | None, trial: int) -> LoDTensor | None:
     if var is None or var.shape is None or var.dtype is None:
         return None
     shape = tuple(_TRIAL_SIZES[trial][axis > 0] if size < 0 else size for axis, size in enumerate(var.shape))
-    return stand_in(shape, var.dtype, one_sequence(shape, var.lod_level))
+    return stand_in(shape, var.dtype, trial_lod(shape, var.lod_level, apart=bool(trial)))
 
 
 def _reduced(tensor: LoDTensor | None) -> LoDTensor | None:

@@ -89,6 +89,11 @@ class OpDesc:
             dict(self._attr_types),
         )
 
+    def _repr_html_(self) -> str:
+        from .notebook import op_html
+
+        return op_html(self)
+
     def __repr__(self) -> str:
         attrs = ", ".join(f"{key}={reprlib.repr(v)}" for key, v in self.attrs.items() if key not in BOOKKEEPING_ATTRS)
         call = f"{self.type}({_format_slots(self.inputs)}) -> {_format_slots(self.outputs)}"
@@ -140,6 +145,11 @@ class BlockDesc:
     def copy(self) -> BlockDesc:
         return BlockDesc(self.idx, self.parent_idx, [op.copy() for op in self.ops], [replace(v) for v in self.vars])
 
+    def _repr_html_(self) -> str:
+        from .notebook import block_html
+
+        return block_html(self)
+
     def __repr__(self) -> str:
         return f"<BlockDesc {self.idx}: {len(self.ops)} ops, {len(self.vars)} vars>"
 
@@ -170,6 +180,11 @@ class ProgramDesc:
 
     def copy(self) -> ProgramDesc:
         return ProgramDesc([block.copy() for block in self.blocks], self.version, dict(self._op_versions))
+
+    def _repr_html_(self) -> str:
+        from .notebook import program_html
+
+        return program_html(self)
 
     def __repr__(self) -> str:
         return f"<ProgramDesc: {len(self.blocks)} blocks, {sum(len(block.ops) for block in self.blocks)} ops>"

@@ -81,6 +81,9 @@ class Program:
         """Apply the model to expressions, in feed order or by name. Several outputs come back as a list."""
         return self._services.call(self, values, named)
 
+    def _repr_html_(self) -> str:
+        return self.origin_program._repr_html_()
+
     def __repr__(self) -> str:
         origin = self.origin_program
         count = sum(len(block.ops) for block in origin.blocks)

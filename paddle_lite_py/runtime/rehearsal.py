@@ -49,8 +49,11 @@ def stand_in_for(tensor: LoDTensor) -> LoDTensor:
     return stand_in(array.shape, array.dtype, tensor._lod)
 
 
-def one_sequence(shape: tuple[int, ...], levels: int) -> LoD:
-    return [*([0, 1] for _ in range(levels - 1)), [0, shape[0]]] if levels and shape else []
+def trial_lod(shape: tuple[int, ...], levels: int, apart: bool = False) -> LoD:
+    """All the rows as one sequence, or with `apart`, each as its own."""
+    if not levels or not shape:
+        return []
+    return [list(range(shape[0] + 1))] * levels if apart else [*[[0, 1]] * (levels - 1), [0, shape[0]]]
 
 
 class NeedsData(Error):
@@ -64,6 +67,7 @@ class Rehearsal:
         self._scope, self._context = scope, context or Context()
         # Cleared once a size has followed from values that were not there. Dtypes still hold.
         self.exact = True
+        self.flops = 0.0
 
     def run(self, desc: OpDesc) -> None:
         if desc.type in ("feed", "fetch"):
@@ -82,10 +86,11 @@ class Rehearsal:
             return operator.run()
         if not type(operator).__module__.startswith(__name__.partition(".")[0]):
             raise NeedsData(f"operator {desc.type} is not built in, so only running it tells its shapes")
-        if any(_decides_shape(desc.type, slot) for slot in blank):
+        if any(_decides_shape(desc.type, slot) for slot in blank.difference(getattr(operator, "data_slots", ()))):
             self.exact = False
         if not (isinstance(operator, PlannedOperator) and _plan(operator)):
-            _run_on_zeros(operator)
+            _run_on_stand_ins(operator, blank)
+        self.flops += getattr(operator, "flops", 0.0)
         for variable in _outputs(operator):
             if isinstance(variable._value, LoDTensor) and variable._value._array is not None:
                 variable._value = stand_in_for(variable._value)
@@ -106,7 +111,7 @@ def prepare_weights(program: ProgramDesc, scope: Scope, context: Context, shapes
         shape = _given_shape(var, shapes[name]) if name in shapes else var.shape
         if shape is not None and min(shape, default=0) >= 0:
             scratch.var(name)._value = stand_in(
-                shape, np.dtype(var.dtype or "float32"), one_sequence(shape, var.lod_level)
+                shape, np.dtype(var.dtype or "float32"), trial_lod(shape, var.lod_level)
             )
     rehearsal = Rehearsal(scratch, context)
     # What is left is packed by the first run, which also reports any fault.
@@ -147,9 +152,21 @@ def _plan(operator: PlannedOperator) -> bool:
     return True
 
 
-def _run_on_zeros(operator: Operator) -> None:
+def _run_on_stand_ins(operator: Operator, blank: set[str]) -> None:
+    with contextlib.suppress(Error):
+        return operator.run()
+    # Zeros may be what it objects to, as in a division of integers. So may ones, as in a singular matrix.
+    tensors = [
+        variable.get_tensor() for slot in blank for variable in operator.input_vars(slot) if _is_stand_in(variable)
+    ]
+    zeros = [np.asarray(tensor) for tensor in tensors]
     try:
+        for tensor, array in zip(tensors, zeros, strict=True):
+            tensor._array = np.broadcast_to(array.dtype.type(1), array.shape)
         operator.run()
     except Error as error:
-        # Zeros may be what it objects to, as in a singular matrix.
         raise NeedsData(str(error)) from None
+    finally:
+        written = {id(variable._value) for variable in _outputs(operator)}
+        for tensor, array in zip(tensors, zeros, strict=True):
+            tensor._array = tensor._array if id(tensor) in written else array

@@ -151,6 +151,6 @@ class Scheduler:
         operators = self._operators[begin:end]
         runner: Runner = operators[0]
         if is_segment:
-            escaping = {self._scope.find_var(name) for name in handed_on}
+            escaping = {self._scope.find_var(name) or self._scope.var(name) for name in handed_on}
             runner = Segment(operators, self._from_shapes.intersection(operators), escaping, self._context)
         return Step(runner, begin, end, finished)

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from express_examples import EXAMPLES, FILTER, N, X, assert_matches, inputs
@@ -54,6 +56,15 @@ def test_only_what_is_stale_is_computed(computed):
     assert computed[3:] == ["tanh", "elementwise_add"]
 
 
+def test_the_shape_of_a_huge_tensor_takes_no_memory():
+    tracemalloc.start()
+    try:
+        assert E.relu(E.conv2d(E.input((16, 3, 1024, 1024)), FILTER) + 1).shape == (16, 6, 1022, 1022)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
+
+
 def test_arrays_are_copied_in_and_out():
     fed, weights = np.ones(3, "float32"), np.ones(3, "float32")
     x = E.input([3])
@@ -96,7 +107,8 @@ def test_a_random_value_is_drawn_once_for_all_its_readers():
 
 
 def test_lod_is_kept():
-    words = E.input([-1, 1], lod_level=1)
+    words = E.input([3, 1], lod_level=1)
+    assert E.op("sequence_pool", {"X": words}, pooltype="SUM").shape == (-1, 1)
     words.write(pl.LoDTensor([[1], [2], [4]], [[0, 2, 3]]))
     assert (words * 2).read_tensor().lod() == [[0, 2, 3]]
     assert E.op("sequence_pool", {"X": words}, pooltype="SUM").read().tolist() == [[3], [4]]

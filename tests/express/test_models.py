@@ -82,12 +82,12 @@ def test_a_registered_operator_works_in_expressions(monkeypatch):
             self.set_output("Out", x[x > 0][::2])
 
     monkeypatch.setitem(pl.ops.registry, "every_other", EveryOther)
-    x = E.input([20])
+    x = E.input([20], "int64")
     y = E.op("every_other", {"X": x}) * 2
     with pytest.raises(pl.Error, match="write the inputs first"):
         _ = y.shape
     x.write(np.arange(20) - 14)
-    assert y.shape == (3,)
+    assert (y.shape, y.dtype) == ((3,), np.int64)
     assert pl.Predictor(E.build(y)).run(np.arange(20) - 14)[0].tolist() == [2, 6, 10]
 
 

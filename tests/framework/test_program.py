@@ -20,7 +20,7 @@ def test_pruning_drops_operators_and_weights_and_leaves_the_original():
     program = small_network()
     before = program.to_bytes()
     middle = program.prune("hidden", "deep")
-    assert types(middle) == ["feed", "conv2d", "relu", "fetch"]
+    assert types(middle) == ["feed", "conv2d", "elementwise_add", "relu", "fetch"]
     assert len(middle.scope.local_var_names()) == 1
     assert program.to_bytes() == before
     hidden, deep = pl.Predictor(program, outputs=["hidden", "deep"]).run(noise(1, 3, 4, 4))

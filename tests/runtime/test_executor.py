@@ -50,8 +50,8 @@ def test_unoptimized_every_variable_stays_and_weights_are_read_afresh():
     executor.run_block(0)
     assert get(program.scope, "hidden").shape == (1, 16, 6, 6)
     np.testing.assert_allclose(get(program.scope, "scores"), pl.Predictor(program).run(image)[0], atol=1e-4)
-    second = [op for op in program.origin_program.blocks[0].ops if op.type == "conv2d"][1]
-    get(program.scope, second.input("Filter")[0])[...] = 0
+    product = next(op for op in program.origin_program.blocks[0].ops if op.type == "matmul_v2")
+    get(program.scope, product.input("Y")[0])[...] = 0
     executor.run_block(0)
     assert not get(program.scope, "scores").any()
 
