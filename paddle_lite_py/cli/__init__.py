@@ -7,9 +7,11 @@ import click
 from .. import __version__
 from ..framework import Error
 from .bench import bench
+from .check import check
 from .convert import convert
 from .demo import demo
 from .devices import devices
+from .graph import graph
 from .inspect import inspect
 from .profile import profile
 from .run import run
@@ -26,7 +28,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, convert, demo, devices, inspect, profile, run],
+    commands=[bench, check, convert, demo, devices, graph, inspect, profile, run],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="paddle-lite-py")

@@ -1,7 +1,5 @@
 """Tensors in .npy and .npz files. In an .npz, `NAME.lod0`, `NAME.lod1`... hold the LoD offsets of `NAME`."""
 
-import os
-import secrets
 import tokenize
 import zipfile
 import zlib
@@ -12,6 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from ..framework import Error, LoDTensor
+from .files import replacing
 from .terminal import printable
 
 _READ_FAULTS = (ValueError, EOFError, MemoryError, RuntimeError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
@@ -48,23 +47,12 @@ def write_tensors(path: Path, tensors: dict[str, LoDTensor]) -> None:
     """Write an .npy or .npz file, as the suffix says. It appears whole or not at all."""
     if path.suffix == ".npy" and any(tensor.lod() for tensor in tensors.values()):
         raise Error(f"{path}: an .npy file cannot hold the output's LoD; name an .npz file")
-    target = Path(os.path.realpath(path))
-    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
-        with partial.open("xb") as stream:
-            if path.suffix == ".npy":
-                (tensor,) = tensors.values()
-                npy.write_array(stream, np.asarray(tensor), allow_pickle=False)
-            else:
-                _write_archive(stream, tensors)
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(target)
-    except OSError as error:
-        raise Error(f"{path}: {error.strerror or error}") from None
-    finally:
-        if partial.exists():
-            partial.unlink()
+    with replacing(path) as stream:
+        if path.suffix == ".npy":
+            (tensor,) = tensors.values()
+            npy.write_array(stream, np.asarray(tensor), allow_pickle=False)
+        else:
+            _write_archive(stream, tensors)
 
 
 def _write_archive(stream: BinaryIO, tensors: dict[str, LoDTensor]) -> None:

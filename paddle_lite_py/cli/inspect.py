@@ -4,77 +4,138 @@ import json
 import math
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Any
 
 import click
 
 from .. import ops
 from ..formats import Loader
-from ..framework import OpDesc, ProgramDesc, VarDesc
+from ..framework import BlockDesc, Error, OpDesc, ProgramDesc, VarDesc
 from ..framework.dataflow import reachable_blocks
 from ..framework.descs import BOOKKEEPING_ATTRS
-from ..runtime.executor import check_operators
-from .options import model_argument, params_option
+from .measure import Measures, chosen_program, measure, weight_sizes
+from .options import model_argument, optimized_option, params_option
+from .samples import shape_option
 from .terminal import printable
 
 
 @click.command()
 @model_argument
 @params_option
-@click.option("--optimized", is_flag=True, help="Show the fused program that runs, not the one that was saved.")
+@optimized_option
+@shape_option
+@click.option(
+    "--type", "patterns", multiple=True, metavar="TYPE", help="Show only these operators: conv2d, '*_interp*'."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every variable and whole attribute values.")
-def inspect(model: str, params: str | None, optimized: bool, as_json: bool) -> None:
-    """Show the inputs, outputs, blocks and operators of MODEL.
+def inspect(
+    model: str, params: str | None, optimized: bool, shapes: tuple[str, ...], patterns: tuple[str, ...], as_json: bool
+) -> None:
+    """Show the inputs, outputs, operators, parameter count and FLOPs of MODEL.
 
     MODEL is a folder, a program file or a path prefix.
     """
     loaded = Loader().load(model, params)
-    program = loaded.origin_program
-    if optimized:
-        check_operators(program)
-        program = loaded.optimize_program
+    program = chosen_program(loaded, optimized)
+    types = sorted({op.type for block in program.blocks for op in block.ops})
+    for pattern in patterns:
+        if not any(fnmatchcase(op_type, pattern) for op_type in types):
+            raise Error(f"no operator has type {pattern!r}; the types are {', '.join(types)}")
+    listing = _Listing(program, patterns, weight_sizes(program, loaded.scope), measure(program, loaded.scope, shapes))
     if as_json:
-        click.echo(json.dumps(_as_data(program), indent=2, allow_nan=False))
+        click.echo(json.dumps(_as_data(listing), indent=2, allow_nan=False))
     else:
-        click.echo("\n".join(map(printable, _as_lines(program))))
+        click.echo("\n".join(map(printable, _as_lines(listing))))
+
+
+@dataclass
+class _Listing:
+    """The operators whose types match `patterns`, or all of them, and their totals."""
+
+    program: ProgramDesc
+    patterns: tuple[str, ...]
+    weights: dict[str, tuple[int, int]]
+    measures: Measures
+
+    def rows(self, block: BlockDesc) -> list[tuple[int, OpDesc, int | None]]:
+        """(position, operator, FLOPs)"""
+        return [
+            (position, op, self.measures.flops.get(position) if block is self.program.blocks[0] else None)
+            for position, op in enumerate(block.ops)
+            if not self.patterns or any(fnmatchcase(op.type, pattern) for pattern in self.patterns)
+        ]
+
+    def variables(self, block: BlockDesc) -> list[VarDesc]:
+        if not self.patterns:
+            return block.vars
+        used = {name for _, op, _ in self.running() for name in op.input_names + op.output_names}
+        return [var for var in block.vars if var.name in used]
+
+    def running(self) -> list[tuple[int, OpDesc, int | None]]:
+        return [row for index in reachable_blocks(self.program) for row in self.rows(self.program.blocks[index])]
+
+    def totals(self) -> dict[str, Any]:
+        rows = [(op, flops) for _, op, flops in self.running() if op.type not in ("feed", "fetch")]
+        sizes = [self.weights[name] for name in {name for op, _ in rows for name in op.input_names} & set(self.weights)]
+        return {
+            "parameters": sum(values for values, _ in sizes),
+            "parameter_bytes": sum(size for _, size in sizes),
+            "flops": None if self.measures.obstacle else sum(flops or 0 for _, flops in rows),
+            "unmeasured_operators": sum(flops is None for _, flops in rows),
+        }
 
 
 def _declared(program: ProgramDesc, names: list[str]) -> list[VarDesc]:
     return [program.blocks[0].find_var(name) or VarDesc(name) for name in names]
 
 
-def _counts(program: ProgramDesc) -> Counter[str]:
-    return Counter(op.type for index in reachable_blocks(program) for op in program.blocks[index].ops)
-
-
 def _unknown(program: ProgramDesc) -> list[str]:
-    return sorted(set(_counts(program)).difference(ops.types()))
+    return sorted({op.type for index in reachable_blocks(program) for op in program.blocks[index].ops} - {*ops.types()})
 
 
-def _as_lines(program: ProgramDesc) -> Iterator[str]:
+def _as_lines(listing: _Listing) -> Iterator[str]:
+    program, totals = listing.program, listing.totals()
     for title, names in (("inputs", program.input_names), ("outputs", program.output_names)):
         yield title
         yield from (f"  {var!r}" for var in _declared(program, names))
     for block in program.blocks:
         yield f"block {block.idx}" + (f" (in block {block.parent_idx})" if block.parent_idx >= 0 else "")
-        yield from (f"  weight {var!r}" for var in block.vars if var.persistable and var.kind == "lod_tensor")
-        yield from (f"  {position} {op!r}" for position, op in enumerate(block.ops))
-    yield "operators: " + ", ".join(f"{count} {op_type}" for op_type, count in _counts(program).most_common())
+        yield from (f"  weight {v!r}" for v in listing.variables(block) if v.persistable and v.kind == "lod_tensor")
+        for position, op, flops in listing.rows(block):
+            yield f"  {position} {op!r}" + (f"  # {flops:,} FLOPs" if flops else "")
+    yield f"parameters: {totals['parameters']:,} in {totals['parameter_bytes']:,} bytes"
+    yield f"FLOPs: {_describe_flops(totals, listing.measures)}"
+    counts = Counter(op.type for _, op, _ in listing.running())
+    yield "operators: " + ", ".join(f"{count} {op_type}" for op_type, count in counts.most_common())
     if unknown := _unknown(program):
         yield f"unknown operators: {', '.join(unknown)}"
 
 
-def _as_data(program: ProgramDesc) -> dict[str, Any]:
+def _describe_flops(totals: dict[str, Any], measures: Measures) -> str:
+    if measures.obstacle:
+        return f"unknown, since {measures.obstacle}"
+    inputs = ", ".join(f"{name}={'x'.join(map(str, shape))}" for name, shape in measures.inputs.items())
+    text = f"{totals['flops']:,} for {inputs or 'one run'}"
+    if left_out := totals["unmeasured_operators"]:
+        return f"at least {text}; {left_out} operators cannot be measured from these shapes alone"
+    return text
+
+
+def _as_data(listing: _Listing) -> dict[str, Any]:
+    program = listing.program
     return {
         "inputs": [_var_data(var) for var in _declared(program, program.input_names)],
         "outputs": [_var_data(var) for var in _declared(program, program.output_names)],
         "unknown_operators": _unknown(program),
+        **listing.totals(),
         "blocks": [
             {
                 "idx": block.idx,
                 "parent_idx": block.parent_idx,
-                "vars": [_var_data(var) for var in block.vars],
-                "ops": [_op_data(op) for op in block.ops],
+                "vars": [_var_data(var) for var in listing.variables(block)],
+                "ops": [_op_data(*row) for row in listing.rows(block)],
             }
             for block in program.blocks
         ],
@@ -92,9 +153,16 @@ def _var_data(var: VarDesc) -> dict[str, Any]:
     }
 
 
-def _op_data(op: OpDesc) -> dict[str, Any]:
+def _op_data(position: int, op: OpDesc, flops: int | None) -> dict[str, Any]:
     attrs = {name: _plain(value) for name, value in op.attrs.items() if name not in BOOKKEEPING_ATTRS}
-    return {"type": op.type, "inputs": op.inputs, "outputs": op.outputs, "attrs": attrs}
+    return {
+        "position": position,
+        "type": op.type,
+        "inputs": op.inputs,
+        "outputs": op.outputs,
+        "attrs": attrs,
+        "flops": flops,
+    }
 
 
 def _plain(value: Any) -> Any:
