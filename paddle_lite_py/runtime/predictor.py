@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -74,10 +74,19 @@ class Predictor:
 
     def clone(self) -> Predictor:
         """A predictor with memory and threads of its own, which shares this one's weights."""
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         twin._executor = self._executor._clone()
         twin._lock = threading.Lock()
         return twin
+
+    __copy__ = clone
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from .pickling import rebuild, weights_of
+
+        program = self._program
+        return rebuild, (program.origin_program, weights_of(program), self.settings, self._executor._optimize)
 
     def run(self, feeds: Feeds = (), *more: Feed) -> list[np.ndarray]:
         """Take the inputs by name in a dict, or in feed order. The arrays that come back are the caller's."""
