@@ -76,7 +76,8 @@ class Config:
         self._threads: int | None = None
         self._device: str | None = None
         self._device_id = 0
-        self._precision: str | None = None
+        self._gpu_precision: str | None = None
+        self._cpu_precision: str | None = None
 
     def set_model(self, model: _Path, params: _Path | None = None) -> None:
         self._model, self._params = os.fspath(model), os.fspath(params or "")
@@ -122,10 +123,16 @@ class Config:
         if precision_mode is PrecisionType.Int8:
             raise Error("the GPU has no Int8 mode; use Float32 or Half")
         self._device, self._device_id = f"opencl:{device_id}", device_id
-        self._precision = "normal" if precision_mode is PrecisionType.Float32 else "low"
+        self._gpu_precision = "normal" if precision_mode is PrecisionType.Float32 else "low"
 
     def disable_gpu(self) -> None:
-        self._device, self._precision = "cpu", None
+        self._device = "cpu"
+
+    def enable_mkldnn_bfloat16(self) -> None:
+        """Allow bfloat16 arithmetic on the CPU, as `precision="low"` does."""
+        self._cpu_precision = "low"
+
+    enable_onednn_bfloat16 = enable_mkldnn_bfloat16
 
     def use_gpu(self) -> bool:
         return (self._device or runtime.Runtime.current().device) != "cpu"
@@ -143,7 +150,9 @@ class Config:
         return self
 
     def _runtime(self) -> runtime.Runtime:
-        return runtime.Runtime(self._device, self._threads, self._precision)
+        return runtime.Runtime(
+            self._device, self._threads, self._gpu_precision if self.use_gpu() else self._cpu_precision
+        )
 
     def _load(self) -> Program:
         if self._buffers is not None:
@@ -159,9 +168,8 @@ class Config:
     enable_mkldnn = disable_mkldnn = set_mkldnn_cache_capacity = set_mkldnn_op = disable_mkldnn_fc_passes = _hint
     enable_onednn = disable_onednn = set_onednn_cache_capacity = set_onednn_op = disable_onednn_fc_passes = _hint
     disable_onnxruntime = enable_ort_optimization = exp_enable_use_cutlass = _hint
-    # These allow Paddle to be less exact, which float32 satisfies.
-    enable_mkldnn_bfloat16 = enable_onednn_bfloat16 = set_bfloat16_op = enable_mkldnn_int8 = enable_onednn_int8 = _hint
-    exp_enable_mixed_precision_ops = _hint
+    # A quantised model runs as such without being asked, and low precision already covers all that it can.
+    enable_mkldnn_int8 = enable_onednn_int8 = exp_enable_mixed_precision_ops = _hint
 
     def exp_disable_mixed_precision_ops(self, op_types: Iterable[str]) -> None:
         """Inputs and outputs keep their dtypes in any case. No other operator can be singled out."""
@@ -178,6 +186,7 @@ class Config:
     enable_onnxruntime = enable_openvino_engine = enable_lite_engine = _refusal("engine but its own")
     enable_xpu = enable_ipu = enable_custom_device = _refusal("devices but the CPU and OpenCL")
     enable_quantizer = _refusal("quantiser; it runs models that PaddleSlim has quantised")
+    set_bfloat16_op = _refusal("choice of precision by operator")
     enable_custom_passes = _refusal("custom passes")
     enable_low_precision_io = _refusal("low-precision inputs and outputs; they keep the model's dtypes")
 
