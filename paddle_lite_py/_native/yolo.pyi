@@ -1,0 +1,3 @@
+from .planned import PlannedOperator
+
+class YoloBox(PlannedOperator): ...

@@ -1,0 +1,6 @@
+"""Operators are imported by listing their folders, and compiled modules hide their imports, so name them all."""
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules
+
+hiddenimports = collect_submodules("paddle_lite_py", filter=lambda name: "._pyinstaller" not in name)
+datas = collect_data_files("paddle_lite_py", excludes=["**/*.pyi"])
