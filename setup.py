@@ -102,7 +102,13 @@ setup(
     packages=[*find_packages(include=["paddle_lite_py*"]), "paddle_lite_py._demo"],
     package_dir={"paddle_lite_py._demo": "models/ocr"},
     package_data={
-        "paddle_lite_py": ["py.typed", "_native/*.pyi", "formats/paddle26/*.jsonl", "opencl/kernels/*.cl"],
+        "paddle_lite_py": [
+            "py.typed",
+            "_native/*.pyi",
+            "compat/_path/*.py",
+            "formats/paddle26/*.jsonl",
+            "opencl/kernels/*.cl",
+        ],
         "paddle_lite_py._demo": ["model", "params", "line.npy"],
     },
     ext_modules=extensions(),
