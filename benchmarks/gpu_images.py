@@ -55,7 +55,7 @@ def on_images(program: cl.Program, x: np.ndarray, weights: np.ndarray, dtype: np
 def main() -> None:
     device, random = open_device("opencl"), np.random.default_rng(0)
     source = programs_for(device, False).source("images") + Path(__file__).with_suffix(".cl").read_text("utf-8")
-    program = cl.Program(device.context, source).build()
+    program = cl.Program(device.context, source).build(["-w"])
     print("| Layer | Batch | Type | Buffers | Images |\n" + "|---" * 5 + "|")
     for batch, precision, dtype in ((1, "normal", np.dtype("float32")), (32, "low", np.dtype("float16"))):
         for side, inputs, outputs in _LAYERS:

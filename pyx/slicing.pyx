@@ -1,7 +1,10 @@
-"""Operators whose result is a strided view of one input, of any data type: transposes, slices and broadcasts."""
+"""Operators that rearrange one input, of any data type: transposes, slices, broadcasts and rolls."""
 
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy, memset
+from libcpp.vector cimport vector
+
+import itertools
 
 import numpy as np
 
@@ -137,6 +140,62 @@ cdef class Slice(StridedView):
             self.set_output("Out", np.asarray(kept[0]), kept[0]._lod)
 
 
+cdef struct Block:
+    Loop loop
+    Index source, target
+
+
+cdef class Roll(PlannedOperator):
+    """Each axis that moves is cut in two, and the blocks are copied to their places."""
+
+    cdef vector[Block] blocks
+    cdef Value x, y
+
+    float_only = False
+
+    def geometry(self):
+        """The strides of input and result, and the dims, source offset and target offset of each block."""
+        shifts, shape = self.ints("shifts", "ShiftsTensor"), self.x.shape
+        axes = [normalize_axis(axis, len(shape)) for axis in self.ints("axis", default=[])]
+        if len(shifts) != max(len(axes), 1):
+            raise Error(f"there are {len(shifts)} shifts for {len(axes)} axes")
+        if not axes or not shape:
+            shape, axes, shifts = (self.x.size,), [0], shifts[:1]
+        strides, pieces = [product(shape, axis + 1) for axis in range(len(shape))], []
+        for axis, (dim, stride) in enumerate(zip(shape, strides)):
+            shift = sum([count for moved, count in zip(axes, shifts) if moved == axis]) % max(dim, 1)
+            halves = [(dim - shift, 0, shift * stride), (shift, (dim - shift) * stride, 0)]
+            pieces.append([half for half in halves if half[0]])
+        blocks = [list(zip(*block)) for block in itertools.product(*pieces)]
+        return strides, [(dims, sum(sources), sum(targets)) for dims, sources, targets in blocks]
+
+    cdef int plan(self) except -1:
+        cdef Block block
+        self.x = self.argument("X")
+        strides, blocks = self.geometry()
+        self.y = self.result("Out", self.x.shape, self.x.dtype)
+        self.blocks.clear()
+        block.loop.rank = len(strides)
+        for dims, block.source, block.target in blocks:
+            for axis in range(block.loop.rank):
+                block.loop.dims[axis], block.loop.strides[2][axis] = dims[axis], 0
+                block.loop.strides[0][axis] = block.loop.strides[1][axis] = strides[axis]
+            self.blocks.push_back(block)
+        return 0
+
+    cdef int execute(self) except -1 nogil:
+        cdef Index size = self.x.item_size
+        cdef Block* block
+        cdef size_t index
+        for index in range(self.blocks.size()):
+            block = &self.blocks[index]
+            self.kernels.copy(
+                block.loop, size, self.x.memory.data + block.source * size, self.y.memory.data + block.target * size,
+                self.context.threads[0],
+            )
+        return 0
+
+
 cdef class LookupTableV2(PlannedOperator):
     cdef Value table, ids, out
     cdef Index rows, row_bytes, padding
@@ -178,4 +237,5 @@ cdef class LookupTableV2(PlannedOperator):
 register("transpose2", "transpose")(Transpose2)
 register("expand_v2")(ExpandV2)
 register("slice", "strided_slice")(Slice)
+register("roll")(Roll)
 register("lookup_table_v2", "lookup_table")(LookupTableV2)

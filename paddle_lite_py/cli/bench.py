@@ -8,7 +8,7 @@ import numpy as np
 
 from ..formats import Loader
 from ..runtime import Predictor
-from .options import model_argument, params_option
+from .options import device_option, model_argument, params_option
 from .samples import describe, inputs_option, precision_option, sample_feeds, shape_option
 
 
@@ -18,6 +18,7 @@ from .samples import describe, inputs_option, precision_option, sample_feeds, sh
 @shape_option
 @inputs_option
 @click.option("--threads", type=click.IntRange(min=1), multiple=True, help="CPU threads. Repeat it to compare.")
+@device_option
 @precision_option
 @click.option("--runs", type=click.IntRange(min=1), default=50, show_default=True)
 def bench(
@@ -26,6 +27,7 @@ def bench(
     shapes: tuple[str, ...],
     inputs: Path | None,
     threads: tuple[int, ...],
+    device: str,
     precision: str,
     runs: int,
 ) -> None:
@@ -36,7 +38,7 @@ def bench(
         f"{'shape':24}{'threads':>8}" + "".join(f"{title:>10}" for title in ("first", "min", "p50", "p90", "p99"))
     )
     for count in threads or [None]:
-        predictor = Predictor(program, threads=count, precision=precision)
+        predictor = Predictor(program, count, device, precision)
         for feeds in feed_sets:
             times = []
             for _ in range(runs + 1):

@@ -8,7 +8,7 @@ import click
 from ..formats.loader import load_with_files
 from ..framework import Error
 from ..runtime import Predictor, profiling
-from .options import model_argument, params_option, threads_option
+from .options import device_option, model_argument, params_option, threads_option
 from .samples import inputs_option, precision_option, sample_feeds, shape_option
 from .terminal import printable
 
@@ -19,6 +19,7 @@ from .terminal import printable
 @shape_option
 @inputs_option
 @threads_option
+@device_option
 @precision_option
 @click.option("--runs", type=click.IntRange(min=1), default=20, show_default=True)
 @click.option("--top", type=click.IntRange(min=1), help="List only this many of the slowest steps.")
@@ -29,6 +30,7 @@ def profile(
     shapes: tuple[str, ...],
     inputs: Path | None,
     threads: int | None,
+    device: str,
     precision: str,
     runs: int,
     top: int | None,
@@ -41,7 +43,7 @@ def profile(
         raise Error("a profile is of one set of inputs; give one --shape, or --inputs")
     if trace and trace.exists() and any(map(trace.samefile, model_files + ([inputs] if inputs else []))):
         raise Error(f"{trace}: this file is an input, so it is not overwritten")
-    recorded = profiling.record(Predictor(program, threads=threads, precision=precision), feeds, runs)
+    recorded = profiling.record(Predictor(program, threads, device, precision), feeds, runs)
     events = profiling.typical(recorded)
     total = sum(event.seconds for event in events)
     click.echo(f"{'ms':>9}{'%':>6}{'GFLOP/s':>9}  operator (kernel) -> output")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -56,6 +56,7 @@ class DeviceContext(Context):
             self.queue = self.device.queue()
         self.trial_launcher = Launcher(self.programs)
         self._device_arena: cl.Buffer | None = None
+        self.filters: dict[Operator, Any] = {}
         self.residents: dict[Variable, Resident] = {}
         return self
 

@@ -17,6 +17,8 @@ from .context import DeviceContext
 from .lower import LOWERINGS
 from .segment import DeviceSegment
 
+_IMAGE_OPERATORS = frozenset({"buffer_to_image", "image_to_buffer"})
+
 
 @dataclass
 class _BringHome:
@@ -52,9 +54,13 @@ class DeviceScheduler(Scheduler):
         self._places = self._place()
         self._in_device_step = [False] * len(operators)
         self._prepare()
-        uses_images = any(operator.type in ("buffer_to_image", "image_to_buffer") for operator in operators)
-        if len(program.blocks) == 1 and not any(self._places) and not uses_images:
-            warnings.warn("no operator of this model runs on the OpenCL device; the CPU runs them all", stacklevel=2)
+        # A block among several may well have nothing for the device, and image operators use it by themselves.
+        self._is_whole_model = len(program.blocks) == 1 and _IMAGE_OPERATORS.isdisjoint(op.type for op in operators)
+        self._warn_if_idle()
+
+    def _warn_if_idle(self) -> None:
+        if self._is_whole_model and not any(self._places):
+            warnings.warn("no operator of this model runs on the OpenCL device; the CPU runs them all", stacklevel=1)
 
     def _has_kernel(self, position: int) -> bool:
         operator = self._operators[position]
@@ -108,6 +114,7 @@ class DeviceScheduler(Scheduler):
             position = self._operators.index(operator)
         self._declined.add(position)
         self._places = self._place()
+        self._warn_if_idle()
 
     def steps(self, begin: int, end: int) -> list[Step]:
         pieces = [

@@ -22,7 +22,9 @@ from .lower.arithmetic import check_ids
 from .plan import Plan, Stage
 from .transfers import Located, Output, Transfers
 
-_PLANS_KEPT = 32
+_PLANS_KEPT = 128
+# More bytes than this, read while planning, are weights that may change. Each plan would hold a copy of them.
+_SHAPE_BYTES = 4096
 
 
 class DeviceSegment:
@@ -62,10 +64,16 @@ class DeviceSegment:
     def planned(self) -> Transfers:
         """The plan for what the scope holds now."""
         key = self._key()
+        if key not in self._plans and (self._context.low_memory or self._reads_weights()):
+            self._plans.clear()
         transfers = self._plans[key] = self._plans.pop(key) if key in self._plans else self._make_plan()
         if len(self._plans) > _PLANS_KEPT:
             del self._plans[next(iter(self._plans))]
         return transfers
+
+    def _reads_weights(self) -> bool:
+        arrays = [getattr(variable._value, "_array", None) for variable in self._read_by_plan]
+        return sum(array.nbytes for array in arrays if array is not None) > _SHAPE_BYTES
 
     def _key(self) -> Hashable:
         key: list[Hashable] = []

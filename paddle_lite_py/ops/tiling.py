@@ -1,4 +1,4 @@
-"""Repeating, rotating, mirroring and taking apart."""
+"""Repeating, mirroring and taking apart."""
 
 import numpy as np
 
@@ -77,18 +77,6 @@ class RepeatInterleave(Operator):
         x = self.input("X")
         repeats = self.ints("Repeats", "RepeatsTensor")
         self.set_output("Out", x.repeat(repeats, normalize_axis(self.attr("dim", 0), x.ndim)))
-
-
-@register("roll")
-class Roll(Operator):
-    lod_from = "X"
-
-    def compute(self) -> None:
-        x, shifts = self.input("X"), self.ints("shifts", "ShiftsTensor")
-        axes = [normalize_axis(axis, x.ndim) for axis in self.ints("axis", default=[])]
-        if len(shifts) != max(len(axes), 1):
-            raise Error(f"there are {len(shifts)} shifts for {len(axes)} axes")
-        self.set_output("Out", np.roll(x, shifts, axes) if axes and x.ndim else np.roll(x, shifts[0]))
 
 
 @register("flip", "reverse")

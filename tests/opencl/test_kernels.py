@@ -156,6 +156,8 @@ STATISTICS = {"Scale": noise(6), "Bias": noise(6, seed=1), "Mean": noise(6, seed
             {},
             {"position": 1, "repeats": [2, 4, 1, 1, 3, 2]},
         ),
+        ("roll", {"X": IMAGE}, {}, {"axis": [1, -1, 1], "shifts": [-2, 13, 1]}),
+        ("roll", {"X": IMAGE}, {}, {"shifts": [7]}),
         ("transpose2", {"X": IMAGE}, {}, {"axis": [2, 0, 3, 1]}),
         ("expand_v2", {"X": noise(3, 1, 5)}, {}, {"shape": [2, 3, 4, 5]}),
         ("strided_slice", {"Input": IMAGE}, {}, {"axes": [1, 3], "starts": [1, 8], "ends": [5, 0], "strides": [2, -3]}),

@@ -32,6 +32,15 @@ def test_devices_are_listed(device):
     assert lines[1].startswith(f"opencl:0  {device.name}")
 
 
+def test_the_profile_says_where_each_step_ran():
+    from paddle_lite_py.cli.demo import model_folder
+
+    arguments = ["profile", str(model_folder()), "--device", "opencl", "--shape", "1x1x32x64", "--runs", "1"]
+    output = CliRunner().invoke(main, arguments).output
+    assert "upload (opencl copy)" in output
+    assert "conv2d (opencl " in output
+
+
 def test_without_the_extra():
     output = python("import sys; sys.modules['pyopencl'] = None; load(); pl.cli.main(['devices'])")
     assert output.count("pip install 'paddle-lite-py[opencl]'") == 2
@@ -53,6 +62,7 @@ def test_the_cpu_path_does_not_import_opencl():
     assert python("pl.Predictor(model_folder()); import sys; print('pyopencl' in sys.modules)") == "False\n"
 
 
+@pytest.mark.filterwarnings("ignore:Non-empty compiler output")
 def test_programs_are_cached_and_a_bad_cache_does_no_harm(device, monkeypatch, tmp_path):
     import pyopencl as cl
 

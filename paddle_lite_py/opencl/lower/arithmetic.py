@@ -118,6 +118,13 @@ def _view(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> Non
     strided_map(plan, dims, _own(outputs.dense("Out").reshaped(*dims)), (x._replace(at=x.at + offset), strides))
 
 
+@lowers("slicing.Roll")
+def _roll(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
+    x, out, (strides, blocks) = inputs.dense("X"), outputs.dense("Out"), operator.geometry()
+    for dims, source, target in blocks:
+        strided_map(plan, dims, (out._replace(at=out.at + target), strides), (x._replace(at=x.at + source), strides))
+
+
 @lowers("joining.Partition")
 def _partition(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
     rows, gathers = operator.geometry()

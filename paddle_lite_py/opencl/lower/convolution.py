@@ -9,7 +9,7 @@ import numpy as np
 from ..context import DeviceContext
 from ..plan import Plan
 from ..programs import DEPTHWISE_FORMS
-from .gemm import Filter, channels_last, conv_arguments, multiply, padded_bias, scaled, send_filter
+from .gemm import Filter, channels_last, conv_arguments, multiply, once_if_constant, padded_bias, scaled, send_filter
 from .registry import Operands, activation, ceil_div, lowers, round_up, window
 from .resample import nhwc_result
 
@@ -19,6 +19,7 @@ def _is_depthwise(operator: Any) -> bool:
     return depth == 1 and outputs == operator.attr("groups", 1)
 
 
+@once_if_constant
 def _send_filter(context: DeviceContext, operator: Any) -> Filter:
     oihw, groups = operator.input("Filter"), operator.attr("groups", 1)
     outputs, depth, height, width = oihw.shape
@@ -61,6 +62,7 @@ def _conv(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> Non
         plan.launch(name, items, **arguments)
 
 
+@once_if_constant
 def _send_transposed_filter(context: DeviceContext, operator: Any) -> Filter:
     """As a 1x1 convolution that gives each pixel's product with every tap. The bias is added later."""
     iohw, groups = operator.input("Filter"), operator.attr("groups", 1)

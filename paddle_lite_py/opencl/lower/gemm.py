@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +35,22 @@ class Filter:
     padded_n: int
 
 
+def once_if_constant(send: Callable[[DeviceContext, Any], Filter]) -> Callable[[DeviceContext, Any], Filter]:
+    """Spares each new shape's plan the work of finding an operator's weights again."""
+
+    @functools.wraps(send)
+    def remembered(context: DeviceContext, operator: Any) -> Filter:
+        if operator in context.filters:
+            return context.filters[operator]
+        found = send(context, operator)
+        weights = (names for slot, names in operator.inputs.items() if slot not in operator.data_slots)
+        if all(name in context.constants for names in weights for name in names):
+            context.filters[operator] = found
+        return found
+
+    return remembered
+
+
 def padded_bias(
     context: DeviceContext, operator: Any, groups: int, n: int, padded_n: int, slot: str = "Bias"
 ) -> cl.Buffer:
@@ -62,7 +79,7 @@ def send_filter(
     slot: str,
     tag: object,
     shape: tuple[int, ...],
-    weights: Any,
+    weights: Callable[[], np.ndarray],
     bias: str = "Bias",
 ) -> Filter:
     """`weights()` gives a float32 array of `shape`, which is [group][tap][input][output]."""

@@ -9,13 +9,14 @@ from typing import Any
 from ..context import DeviceContext
 from ..plan import Plan, Tensor
 from .arithmetic import Strided
-from .gemm import Filter, channels_last, conv_arguments, multiply, scaled, send_filter
+from .gemm import Filter, channels_last, conv_arguments, multiply, once_if_constant, scaled, send_filter
 from .reductions import softmax
 from .registry import Operands, Unsupported, activation, ceil_div, lowers
 
 _TILE, _THREADS, _BATCH_AXES = 32, 64, 4
 
 
+@once_if_constant
 def _send_matrix(context: DeviceContext, operator: Any) -> Filter:
     matrix = operator.matrix()[0][None, None]
     tag = ("matrix", matrix.strides)
