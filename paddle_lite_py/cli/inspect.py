@@ -119,7 +119,7 @@ def _describe_flops(totals: dict[str, Any], measures: Measures) -> str:
     inputs = ", ".join(f"{name}={'x'.join(map(str, shape))}" for name, shape in measures.inputs.items())
     text = f"{totals['flops']:,} for {inputs or 'one run'}"
     if left_out := totals["unmeasured_operators"]:
-        return f"at least {text}; {left_out} operators cannot be measured from these shapes alone"
+        return f"at least {text}; operators that cannot be measured from these shapes alone: {left_out}"
     return text
 
 

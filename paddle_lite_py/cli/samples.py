@@ -44,7 +44,10 @@ def _made_up(program: ProgramDesc, text: str) -> dict[str, LoDTensor]:
         if not all(dim.isdecimal() for dim in dims.split("x")):
             raise Error(f"{dims!r} is not a shape such as 1x3x640x640")
         given[name] = tuple(map(int, dims.split("x")))
-    return {name: _tensor(program.blocks[0].find_var(name) or VarDesc(name), given.get(name)) for name in names}
+    try:
+        return {name: _tensor(program.blocks[0].find_var(name) or VarDesc(name), given.get(name)) for name in names}
+    except (MemoryError, ValueError) as error:
+        raise Error(f"the inputs cannot be made up: {error}") from None
 
 
 def _tensor(var: VarDesc, shape: tuple[int, ...] | None) -> LoDTensor:

@@ -67,9 +67,12 @@ def test_inspect_counts_parameters_and_flops(variant):
 def test_inspect_says_what_it_cannot_count():
     assert "FLOPs: unknown, since input 'x' has no fixed shape" in invoke("inspect net")
     assert "the model expects [-1, 3, -1, 8]" in invoke("inspect net --shape 1x3x8x9", 1)
+    assert "cannot be made up" in invoke(f"inspect net --shape {10**9}x3x{10**9}x8", 1)
     assert "no operator has type 'pool2d'" in invoke("inspect net --type pool2d", 1)
     save("odd", [op("where_index", {"Condition": "x"}, {"Out": "y"})], {"x": [3]}, ["y"])
-    assert "FLOPs: at least 0 for x=3; 1 operators" in invoke("inspect odd")
+    assert "FLOPs: at least 0 for x=3; operators that cannot be measured from these shapes alone: 1\n" in invoke(
+        "inspect odd"
+    )
 
 
 def test_check_passes_a_sound_model():
