@@ -151,7 +151,9 @@ REWRITTEN = [
 def test_other_generations_are_rewritten(op_type, inputs, attrs, expected):
     program = reloaded(one_operator(op_type, inputs, **attrs))
     assert last_op(program).type != op_type
-    assert_allclose(run(program, X), np.float32(expected), rtol=1e-5, strict=True)
+    result = run(program, X)
+    assert (result.dtype, result.shape) == (np.float32, np.shape(expected))
+    assert_allclose(result, expected, rtol=1e-5)
 
 
 def test_all_that_paddle_lacks_is_listed_and_nothing_is_written(tmp_path):
