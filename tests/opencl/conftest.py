@@ -6,8 +6,7 @@ import pytest
 import paddle_lite_py as pl
 from paddle_lite_py.runtime import profiling
 
-# PoCL's compiler takes most of these tests' time. It need not vectorise, nor compile again for each work-group size.
-os.environ.setdefault("POCL_WORK_GROUP_METHOD", "loops")
+# PoCL would compile each kernel a second time, for the size of its work-group.
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 
