@@ -116,7 +116,7 @@ cdef class Concat(Partition):
             length += value.shape[axis]
         self.whole = self.result("Out", (*before, length, *after), first.dtype)
         if axis == 0:
-            self.whole.lod = _joined_lod([value.lod for value in values])
+            self.whole.lod = _joined_lod([value.lod for value in values]) or self.whole.lod
         return self.plan_parts(counted, axis, not after)
 
     def compute_general(self):

@@ -31,7 +31,9 @@ def register(*op_types):
                 named = cls
             else:
                 named = type(name, (cls,), {"__module__": cls.__module__, "__doc__": cls.__doc__})
-            registry[op_type] = named
+            # A family that is imported late must not displace a user's operator.
+            if op_type not in registry or not cls.__module__.startswith("paddle_lite_py."):
+                registry[op_type] = named
             _type_of_class[named] = op_type
         return cls
 

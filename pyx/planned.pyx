@@ -1,8 +1,11 @@
 """The base of compiled operators that run inside a plan, and the tensors that they see there."""
 
+from contextvars import ContextVar
+
 import numpy as np
 
 from paddle_lite_py.framework import Error, LoDTensor, Scope
+from paddle_lite_py.framework.slabs import Slabs
 
 from paddle_lite_py._native.context cimport address, aligned_bytes
 from paddle_lite_py._native.kernels cimport kMaxRank
@@ -36,8 +39,13 @@ cdef const float* float_address(array) except? NULL:
     return <const float*>address(array)
 
 
+cdef object _lasting = ContextVar("slabs for what is being prepared", default=None)
+
+
 cdef aligned_floats(Index count):
-    return aligned_bytes(4 * count).view(np.float32)
+    """Within `prepared`, what is to last lies in the order of its use, so fetching runs on into the next weights."""
+    slabs = _lasting.get()
+    return aligned_bytes(4 * count).view(FLOAT32) if slabs is None else slabs.take(count, FLOAT32)
 
 
 cdef class Value:
@@ -192,7 +200,13 @@ cdef class PlannedOperator(Operator):
             return build()
         key = (tag, *names)
         found = self.context.prepared.get(key)
-        return found if found is not None else self.context.prepared.setdefault(key, build())
+        if found is not None:
+            return found
+        token = _lasting.set(self.context.prepared.get(Slabs) or self.context.prepared.setdefault(Slabs, Slabs()))
+        try:
+            return self.context.prepared.setdefault(key, build())
+        finally:
+            _lasting.reset(token)
 
     cdef padded_vector(self, str slot, Index length, Index repeats=1):
         """An input of `length` values as float32, which kernels may read past the end of; None if it is absent."""

@@ -66,7 +66,7 @@ cdef class Reduction(PlannedOperator):
 
     def compute_general(self):
         x = self.input("X")
-        widened = self.type == "reduce_sum" and x.dtype in (np.bool_, np.int32) and self.attr("widen", True)
+        widened = self.type == "reduce_sum" and x.dtype in (np.bool_, np.int32)
         dtype = np.bool_ if self.type in ("reduce_all", "reduce_any") else np.int64 if widened else x.dtype
         dtype = self.dtype_attr("out_dtype", dtype)
         axes, keep = tuple(self.axes(x.ndim)), self.attr("keep_dim", False)

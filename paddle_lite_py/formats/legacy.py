@@ -1,7 +1,9 @@
 """Turn differences between Paddle's generations into attributes, so that operators need not know a file's age."""
 
-from ..framework import ProgramDesc
+from ..framework import ProgramDesc, VarDesc
+from ..framework.dtypes import code_of
 
+_PADDLE_2 = 2_000_000
 _FIRST_VERSION_WITH_SCALARS = 2_005_000
 
 _MAY_GIVE_SCALARS = frozenset(
@@ -14,15 +16,19 @@ _MAY_GIVE_SCALARS = frozenset(
 )
 
 
-def mark_vector_scalars(program: ProgramDesc) -> None:
-    """Before 2.5, Paddle gave shape [1] where it now gives a 0-d tensor. Set `scalar_as_vector` on those operators.
-
-    Development builds write version 0, so the declared shape of the result decides.
-    """
+def mark_old_meanings(program: ProgramDesc) -> None:
+    """Development builds write version 0, so wherever it can, the declaration of the result decides."""
     if program.version >= _FIRST_VERSION_WITH_SCALARS:
         return
-    shapes = {var.name: var.shape for block in program.blocks for var in block.vars}
-    for block in program.blocks:
-        for op in block.ops:
-            if op.type in _MAY_GIVE_SCALARS and any(shapes.get(name) in ((1,), None) for name in op.output_names):
+    declared = {var.name: var for block in program.blocks for var in block.vars}
+    for op in (op for block in program.blocks for op in block.ops):
+        if op.type in _MAY_GIVE_SCALARS:
+            results = [declared.get(name) or VarDesc(name) for name in op.output_names]
+            # Before 2.5, Paddle gave shape [1] where it now gives a 0-d tensor.
+            if any(var.shape in ((1,), None) for var in results):
                 op.attrs["scalar_as_vector"] = True
+            # A sum of int32 is now int64.
+            if op.type == "reduce_sum" and any(var.dtype == "int32" for var in results):
+                op.attrs["out_dtype"] = code_of("int32")
+        elif op.type == "elementwise_floordiv" and 0 < program.version < _PADDLE_2:
+            op.attrs["round_down"] = False

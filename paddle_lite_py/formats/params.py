@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from ..framework import Error, LoDTensor, ProgramDesc, VarDesc
 from ..framework.dtypes import dtype_of
+from ..framework.slabs import Slabs
 from .schema import TensorMessage
 
 
@@ -44,18 +45,22 @@ class _Reader:
         self._stream = stream
         self.left = stream.seek(0, 2)
         stream.seek(0)
+        self._slabs = Slabs(self.left + self.left // 16)
 
-    def array(self, dtype: np.dtype, count: int) -> np.ndarray:
-        size = count * dtype.itemsize
+    def _consume(self, size: int) -> int:
         if not 0 <= size <= self.left:
             raise Error(f"cut short: {size} bytes are needed and {self.left} are left")
         self.left -= size
-        array = np.empty(count, dtype)
+        return size
+
+    def array(self, dtype: np.dtype, count: int) -> np.ndarray:
+        self._consume(count * dtype.itemsize)
+        array = self._slabs.take(count, dtype)
         self._stream.readinto(array.view(np.uint8).data)  # type: ignore[attr-defined]
         return array
 
     def bytes(self, size: int) -> bytes:
-        return self.array(np.dtype(np.uint8), size).tobytes()
+        return self._stream.read(self._consume(size))
 
     def unpack(self, layout: str) -> tuple[int, ...]:
         return struct.unpack(layout, self.bytes(struct.calcsize(layout)))
@@ -93,6 +98,8 @@ def _read_record(reader: _Reader, var: VarDesc) -> LoDTensor:
 
 def _check_against(var: VarDesc, shape: tuple[int, ...], dtype: np.dtype) -> None:
     declared = shape if var.shape is None else var.shape
+    if declared == shape and min(shape, default=0) >= 0:
+        return
     same_rank = len(declared) == len(shape) and all(a in (-1, b) for a, b in zip(declared, shape, strict=True))
     # Quantisation tools declare scales as [n] and store them as [1, n].
     same_but_for_ones = [size for size in declared if size != 1] == [size for size in shape if size != 1]

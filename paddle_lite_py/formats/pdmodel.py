@@ -7,10 +7,8 @@ from google.protobuf.message import DecodeError
 
 from ..framework import BlockDesc, BlockIndex, Error, OpDesc, ProgramDesc, VarDesc
 from ..framework.dtypes import DTYPES
-from .legacy import mark_vector_scalars
+from .legacy import mark_old_meanings
 from .schema import ATTR_FIELDS, VAR_KINDS, ProgramMessage
-
-_PADDLE_2 = 2_000_000
 
 
 def read_program(data: bytes) -> ProgramDesc:
@@ -26,10 +24,7 @@ def read_program(data: bytes) -> ProgramDesc:
     ]
     op_versions = {_text(pair.op): pair.version.version for pair in message.op_versions.pairs}
     program = ProgramDesc(blocks, message.version.version, op_versions)
-    mark_vector_scalars(program)
-    if 0 < program.version < _PADDLE_2:
-        for op in (op for block in blocks for op in block.ops if op.type == "elementwise_floordiv"):
-            op.attrs["round_down"] = False
+    mark_old_meanings(program)
     return program
 
 

@@ -15,7 +15,8 @@ _KEEP_STATISTICS = frozenset(
 
 
 def sub_blocks(op: OpDesc) -> list[int]:
-    return [value for value in op.attrs.values() if type(value) is BlockIndex]
+    values = op.attrs.values()
+    return [value for value in values if type(value) is BlockIndex] if BlockIndex in map(type, values) else []
 
 
 def check_blocks(program: ProgramDesc) -> None:
@@ -41,7 +42,7 @@ def check_blocks(program: ProgramDesc) -> None:
 def reachable_blocks(program: ProgramDesc, root: int = 0) -> list[int]:
     """`root` and the blocks below it, parents first. Pruned exports often keep blocks that nothing runs."""
     found = [root]
-    for index in found:
+    for index in found if len(program.blocks) > 1 else ():
         found.extend(child for op in program.blocks[index].ops for child in sub_blocks(op))
     return found
 
@@ -53,7 +54,7 @@ def _inner_ops(program: ProgramDesc, op: OpDesc) -> list[OpDesc]:
 
 def reads(program: ProgramDesc, op: OpDesc) -> list[str]:
     """Names whose values `op` may need. A block may not run, so what it writes also counts: the old value survives."""
-    if not sub_blocks(op):
+    if len(program.blocks) == 1 or not sub_blocks(op):
         return op.input_names
     names = [name for each in (op, *_inner_ops(program, op)) for name in each.input_names + each.output_names]
     return list(dict.fromkeys(names))
@@ -63,7 +64,7 @@ def writes(program: ProgramDesc, op: OpDesc) -> list[str]:
     if op.type in _KEEP_STATISTICS:
         results, inputs = op.output("Y") + op.output("Out"), op.input_names
         return [name for name in op.output_names if name in results or name not in inputs]
-    if not sub_blocks(op):
+    if len(program.blocks) == 1 or not sub_blocks(op):
         return op.output_names
     return list(dict.fromkeys(op.output_names + [n for each in _inner_ops(program, op) for n in writes(program, each)]))
 
@@ -80,4 +81,5 @@ def constant_names(program: ProgramDesc) -> set[str]:
     stored = {
         var.name for block in program.blocks for var in block.vars if var.persistable and var.kind == "lod_tensor"
     }
-    return stored - {name for block in blocks for op in block.ops if not sub_blocks(op) for name in writes(program, op)}
+    suspects = [op for block in blocks for op in block.ops if not stored.isdisjoint(op.output_names)]
+    return stored - {name for op in suspects if not sub_blocks(op) for name in writes(program, op)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,9 @@ class VarDesc:
     kind: str = "lod_tensor"
     # Fields of the file that only saving needs.
     _saved: Any = field(default=None, compare=False)
+
+    def copy(self) -> VarDesc:
+        return VarDesc(self.name, self.shape, self.dtype, self.persistable, self.lod_level, self.kind, self._saved)
 
     def __repr__(self) -> str:
         parts = [str(self.dtype) if self.dtype is not None else "?"] if self.kind == "lod_tensor" else [self.kind]
@@ -143,7 +146,7 @@ class BlockDesc:
         return self.ops[-1]
 
     def copy(self) -> BlockDesc:
-        return BlockDesc(self.idx, self.parent_idx, [op.copy() for op in self.ops], [replace(v) for v in self.vars])
+        return BlockDesc(self.idx, self.parent_idx, [op.copy() for op in self.ops], [v.copy() for v in self.vars])
 
     def _repr_html_(self) -> str:
         from .notebook import block_html

@@ -4,7 +4,7 @@
 """
 
 import importlib
-import pkgutil
+from collections.abc import Iterator
 
 from .. import _native
 from .._native.operator import Operator, class_name, register, registry
@@ -12,31 +12,56 @@ from ..framework import Error, OpDesc, Scope
 
 __all__ = ["Operator", "create", "register", "types"]
 
+# Importing every family takes longer than running a small model, so they are imported in turn until a type turns up.
+# Any module is found; these, which most models need, only go first.
+_FIRST = (
+    *(f"{__name__}.{name}" for name in ("feed_fetch", "creation")),
+    *(f"{_native.__name__}.{name}" for name in ("conv", "resample", "matmul", "reduce", "slicing", "joining")),
+    *(f"{_native.__name__}.{name}" for name in ("activation", "elementwise", "reshape")),
+    *(f"{__name__}.{name}" for name in ("comparison", "unary", "scans", "gather", "tiling", "sorting")),
+)
+_all_imported = False
+
+
+def _families() -> Iterator[str]:
+    yield from _FIRST
+    import pkgutil
+
+    for package, path in ((_native.__name__, _native.__path__), (__name__, __path__)):
+        yield from (f"{package}.{module.name}" for module in pkgutil.iter_modules(path))
+
+
+def _find(op_type: str | None) -> type[Operator] | None:
+    """The class of a type. None asks for every family to be imported."""
+    global _all_imported
+    for family in () if op_type in registry or _all_imported else _families():
+        importlib.import_module(family)
+        if op_type in registry:
+            break
+    _all_imported = _all_imported or op_type not in registry
+    return registry.get(op_type or "")
+
 
 def create(desc: OpDesc, scope: Scope) -> Operator:
     """The operator that `desc` describes, bound to the variables of `scope`."""
-    if desc.type not in registry:
+    operator_class = _find(desc.type)
+    if operator_class is None:
         raise Error(f"unknown operator: {desc.type}")
-    return registry[desc.type](desc.inputs, desc.outputs, desc.attrs, scope)
+    return operator_class(desc.inputs, desc.outputs, desc.attrs, scope)
 
 
 def types() -> list[str]:
     """Every registered operator type."""
+    _find(None)
     return sorted(registry)
 
 
 def __getattr__(name: str) -> type[Operator]:
-    for op_type, operator_class in registry.items():
+    for op_type in types() if name[:1].isupper() else ():
         if class_name(op_type) == name:
-            return operator_class
+            return registry[op_type]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *map(class_name, registry)]
-
-
-# An operator registers itself where it is defined, so there is no list to edit.
-for _package, _path in ((_native.__name__, _native.__path__), (__name__, __path__)):
-    for _module in pkgutil.iter_modules(_path):
-        importlib.import_module(f"{_package}.{_module.name}")
+    return [*__all__, *map(class_name, types())]

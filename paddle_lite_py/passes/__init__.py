@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..framework import ProgramDesc, Scope, dataflow
+from ..framework.descs import BOOKKEEPING_ATTRS
 from . import attention, blend, decomposed, epilogue, layout, quantized, simplify
 from .graph import Graph, Workspace
 from .order import bring_readers_close
@@ -21,6 +22,8 @@ _PHASES = (
 def optimize(origin: ProgramDesc, scope: Scope) -> ProgramDesc:
     """A faster program with the same answers. The constants that it adds go into `scope`."""
     program = origin.copy()
+    for op in (op for block in program.blocks for op in block.ops):
+        op.attrs = {name: value for name, value in op.attrs.items() if name not in BOOKKEEPING_ATTRS}
     workspace = Workspace(program, scope)
     reachable = dataflow.reachable_blocks(program)
     owners = {child: op for index in reachable for op in program.blocks[index].ops for child in dataflow.sub_blocks(op)}

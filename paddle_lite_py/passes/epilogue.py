@@ -10,7 +10,6 @@ from .._native.activation import ACTIVATION_TYPES, EPILOGUE_ATTRS
 from .._native.elementwise import batch_norm_coefficients, uses_batch_statistics
 from ..framework import OpDesc
 from ..framework.broadcast import aligned_shapes
-from ..framework.descs import BOOKKEEPING_ATTRS
 from .graph import Graph, Rule, result_of, rule
 from .patterns import (
     ARITHMETIC,
@@ -137,11 +136,10 @@ def fold_channel_affine(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 def _with_activation(op: OpDesc, producer: OpDesc | None) -> list[OpDesc] | None:
     if producer is None or has_epilogue(producer) or only_input(op) is None:
         return None
-    attrs = {name: value for name, value in op.attrs.items() if name not in BOOKKEEPING_ATTRS}
-    if op.type == "mish" and attrs.get("threshold", 20.0) < 10:
+    if op.type == "mish" and op.attrs.get("threshold", 20.0) < 10:
         return None
     fused = redirected(producer, result_of(op))
-    fused.attrs.update(activation=op.type, activation_attrs=attrs)
+    fused.attrs.update(activation=op.type, activation_attrs=op.attrs)
     return [fused]
 
 

@@ -6,13 +6,13 @@ decline. Producers that nothing reads any more then disappear by themselves.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from dataclasses import dataclass
 
 import numpy as np
 
-from .._native.operator import registry
+from .. import ops
 from ..framework import BlockDesc, Error, LoDTensor, OpDesc, ProgramDesc, Scope, VarDesc, dataflow
 from ..framework.descs import RUN_ONCE
 
@@ -77,9 +77,9 @@ class Workspace:
 
     def finish(self) -> None:
         """Drop the variables that nothing uses, and store the new constants."""
-        ops = [op for block in self.program.blocks for op in block.ops]
-        used = {name for op in ops for name in op.input_names + op.output_names}
-        used.update(name for op in ops if dataflow.sub_blocks(op) for name in dataflow.shared_with_owner(op))
+        kept = [op for block in self.program.blocks for op in block.ops]
+        used = {name for op in kept for name in op.input_names + op.output_names}
+        used.update(name for op in kept if dataflow.sub_blocks(op) for name in dataflow.shared_with_owner(op))
         for block in self.program.blocks:
             block.vars = [var for var in block.vars if var.name in used]
         for name in (self.constants.keys() - self._stored) & used:
@@ -94,26 +94,28 @@ class Graph:
         self._producers: dict[str, OpDesc] = {}
         self._readers: dict[str, dict[int, OpDesc]] = defaultdict(dict)
         self._removed: dict[int, OpDesc] = {}
-        self._free: set[int] = set()
+        # For each free operator, its main output and all that it writes.
+        self._free: dict[int, tuple[str, list[str]]] = {}
         self._serials: dict[int, int] = {}
         self._ops = list(block.ops)
         self.cache: dict[object, str] = {}
 
         program = workspace.program
-        writes: Counter[str] = Counter()
+        writes: set[str] = set()
         # Names that must keep their value: something other than a free operator of this block may look.
         self._pinned = set(shared)
-        self._changing: set[str] = set()
+        changing: set[str] = set()
         read: set[str] = set()
         for op in self._ops:
             read.update(dataflow.reads(program, op))
             written = dataflow.writes(program, op)
+            changing.update(read.intersection(written), writes.intersection(written))
             writes.update(written)
-            self._changing.update(name for name in written if name in read or writes[name] > 1)
             if dataflow.sub_blocks(op) or op.type in ("feed", "fetch"):
                 self._pinned.update(dataflow.reads(program, op), written)
         local = {var.name for var in block.vars if not var.persistable}
-        self._pinned.update(writes.keys() - local, self._changing)
+        self._pinned.update(writes - local, changing)
+        self._unruly = changing.union(name for name, var in workspace.vars.items() if var.kind != "lod_tensor")
         for op in self._ops:
             self._link(op)
         for op in reversed(self._ops):
@@ -122,13 +124,10 @@ class Graph:
     def __iter__(self) -> Iterator[OpDesc]:
         return (op for op in self._ops if id(op) not in self._removed)
 
-    def is_free(self, op: OpDesc) -> bool:
-        return id(op) in self._free
-
     def producer(self, name: str, *op_types: str) -> OpDesc | None:
         """The free operator whose main output this is, if it has one of these types."""
         op = self._producers.get(name)
-        fits = op is not None and self.is_free(op) and (not op_types or op.type in op_types) and result_of(op) == name
+        fits = op is not None and (not op_types or op.type in op_types) and self._free[id(op)][0] == name
         return op if fits else None
 
     def sole_producer(self, name: str, *op_types: str) -> OpDesc | None:
@@ -136,7 +135,8 @@ class Graph:
         op = self.producer(name, *op_types)
         if op is None or len(self.readers(name)) != 1 or name in self._pinned:
             return None
-        return None if any(self.is_needed(other) for other in self._writes(op) if other != name) else op
+        written = self._free[id(op)][1]
+        return None if len(written) > 1 and any(self.is_needed(other) for other in written if other != name) else op
 
     def readers(self, name: str) -> Collection[OpDesc]:
         return self._readers[name].values()
@@ -204,7 +204,7 @@ class Graph:
                 continue
             if op.type not in by_type:
                 by_type[op.type] = [r.rewrite for r in rules if r.op_types is None or op.type in r.op_types]
-            for rewrite in by_type[op.type] if self.is_free(op) else ():
+            for rewrite in by_type[op.type] if id(op) in self._free else ():
                 replacement = _attempt(rewrite, self, op)
                 if replacement is not None:
                     self._replace(op, replacement)
@@ -214,39 +214,31 @@ class Graph:
                 self._ops.append(op)
         self._ops = list(self)
 
-    def _writes(self, op: OpDesc) -> list[str]:
-        return dataflow.writes(self._workspace.program, op)
-
     def _link(self, op: OpDesc) -> None:
-        inputs, outputs = op.input_names, self._writes(op)
+        key, inputs, outputs = id(op), op.input_names, dataflow.writes(self._workspace.program, op)
         for name in inputs:
-            self._readers[name][id(op)] = op
-        self._producers.update(dict.fromkeys(outputs, op))
-        self._serials[id(op)] = len(self._serials)
-        known = registry.get(op.type)
-        if (
-            known is not None
-            and known.pure
-            and not op.attrs.get(RUN_ONCE)
-            and not dataflow.sub_blocks(op)
-            and self._changing.isdisjoint(inputs + outputs)
-        ):
-            variables = self._workspace.vars
-            if outputs and all(
-                name not in variables or variables[name].kind == "lod_tensor" for name in inputs + outputs
-            ):
-                self._free.add(id(op))
+            self._readers[name][key] = op
+        self._serials[key] = len(self._serials)
+        known = ops._find(op.type)
+        if known is None or not known.pure or not outputs or op.attrs.get(RUN_ONCE) or dataflow.sub_blocks(op):
+            return
+        if self._unruly.isdisjoint(inputs + outputs):
+            self._free[key] = result_of(op), outputs
+            for name in outputs:
+                self._producers[name] = op
 
     def _unlink(self, op: OpDesc) -> list[OpDesc]:
-        """Returns the producers of its inputs."""
+        """Takes out a free operator, and returns the free producers of its inputs."""
+        key, sources = id(op), []
         # Holding the desc keeps its id from being used again.
-        self._removed[id(op)] = op
-        for name in self._writes(op):
-            if self._producers.get(name) is op:
-                del self._producers[name]
+        self._removed[key] = op
+        for name in self._free.pop(key)[1]:
+            self._producers.pop(name, None)
         for name in op.input_names:
-            self._readers[name].pop(id(op), None)
-        return [self._producers[name] for name in op.input_names if name in self._producers]
+            self._readers[name].pop(key, None)
+            if name in self._producers:
+                sources.append(self._producers[name])
+        return sources
 
     def _replace(self, op: OpDesc, replacement: list[OpDesc]) -> None:
         sources = self._unlink(op)
@@ -258,7 +250,7 @@ class Graph:
         pending = list(candidates)
         while pending:
             op = pending.pop()
-            if id(op) not in self._removed and self.is_free(op) and not any(map(self.is_needed, self._writes(op))):
+            if id(op) in self._free and not any(map(self.is_needed, self._free[id(op)][1])):
                 pending += self._unlink(op)
 
 

@@ -81,7 +81,7 @@ def convolution(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     return _wrapped(graph, op, ["Input", "ResidualData"], data_format="NHWC")
 
 
-@rule(RULES, "pool2d", "prelu", "batch_norm", "affine_channel", "group_norm", *INTERPOLATIONS)
+@rule(RULES, "pool2d", "prelu", "batch_norm", "affine_channel", "group_norm", "instance_norm", *INTERPOLATIONS)
 def with_format_attr(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     if not is_nchw(op) or not _follows_twin(graph, op) or op.attrs.get("mode") == "element":
         return None

@@ -13,11 +13,13 @@ def rename_rewritten(workspace: Workspace, block: BlockDesc, shared: Set[str]) -
     writes_left = Counter(name for op in block.ops for name in dataflow.writes(program, op))
     renamable = {v.name for v in block.vars if writes_left[v.name] > 1 and not v.persistable and v.kind == "lod_tensor"}
     renamable -= shared
+    if not renamable:
+        return
     for op in block.ops:
         if dataflow.sub_blocks(op) or op.type in ("feed", "select_output"):
             renamable.difference_update(dataflow.reads(program, op), op.output_names)
     current: dict[str, str] = {}
-    for op in block.ops if renamable else ():
+    for op in block.ops:
         if op.type != "fetch":
             op.inputs = {slot: [current.get(name, name) for name in names] for slot, names in op.inputs.items()}
         for names in op.outputs.values():

@@ -16,7 +16,7 @@ from .settings import Runtime, Settings
 def check_operators(program: ProgramDesc) -> None:
     dataflow.check_blocks(program)
     used = {op.type for index in dataflow.reachable_blocks(program) for op in program.blocks[index].ops}
-    if unknown := sorted(used.difference(ops.types())):
+    if unknown := sorted(op_type for op_type in used if ops._find(op_type) is None):
         raise Error(f"unknown operators: {', '.join(unknown)}. Add your own with paddle_lite_py.ops.register")
 
 

@@ -2,7 +2,7 @@
 
 from ...framework import Error, LoDTensor, ProgramDesc
 from ...framework.dataflow import check_blocks
-from ..legacy import mark_vector_scalars
+from ..legacy import mark_old_meanings
 from . import variables
 from .container import read_container
 from .lowering import lower, refuse_accelerator_ops
@@ -20,5 +20,5 @@ def read_model(data: bytes) -> tuple[ProgramDesc, dict[str, LoDTensor]]:
         raise Error(f"damaged: an operator lacks a slot or attribute, or has a wrong one ({error!r})") from None
     variables.rename_reused(program, declared, weights)
     variables.declare(program, declared, weights)
-    mark_vector_scalars(program)
+    mark_old_meanings(program)
     return program, weights

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ... import _native
+from ... import _native, ops
 from ..._native.operator import registry
 from ..context import DeviceContext
 from ..plan import Plan, Tensor
@@ -63,11 +63,12 @@ def lowers(
 ) -> Callable[[Lower], Lower]:
     """Use a function for every operator type whose class derives from `base`, given as "module.Class" of pyx/."""
     module, name = base.split(".")
+    op_types = ops.types()
     base_class = getattr(getattr(_native, module), name)
 
     def add(lower: Lower) -> Lower:
-        for op_type, operator_class in registry.items():
-            if issubclass(operator_class, base_class):
+        for op_type in op_types:
+            if issubclass(registry[op_type], base_class):
                 LOWERINGS[op_type] = Lowering(lower, programs, heavy, send_weights)
         return lower
 
