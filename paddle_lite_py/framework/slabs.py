@@ -6,11 +6,12 @@ NumPy asks for huge pages only from 4 MB up. They make first use several times c
 import numpy as np
 
 _LINE = 64
+_MAX_SLAB_BYTES = 32 << 20
 
 
 class Slabs:
-    def __init__(self, slab_bytes: int = 16 << 20) -> None:
-        self._slab_bytes = slab_bytes
+    def __init__(self, first_bytes: int = 640 << 10) -> None:
+        self._slab_bytes = first_bytes
         self._rest = np.empty(0, np.uint8)
 
     def take(self, count: int, dtype: np.dtype | type) -> np.ndarray:
@@ -21,6 +22,7 @@ class Slabs:
         rest = self.__dict__.pop("_rest", None)
         if rest is None or len(rest) < padded:
             rest = np.empty(max(self._slab_bytes, padded) + _LINE, np.uint8)
+            self._slab_bytes = min(8 * self._slab_bytes, _MAX_SLAB_BYTES)
             rest = rest[-rest.ctypes.data % _LINE :]
         self._rest = rest[padded:]
         return rest[:size].view(dtype)
