@@ -7,7 +7,7 @@ from ..framework.descs import BOOKKEEPING_ATTRS
 from . import attention, blend, decomposed, epilogue, layout, quantized, simplify
 from .graph import Graph, Workspace
 from .order import bring_readers_close
-from .renaming import rename_rewritten
+from .renaming import name_carried_values, rename_rewritten
 from .shape_hints import fill_unknown_shapes
 
 _PHASES = (
@@ -30,6 +30,8 @@ def optimize(origin: ProgramDesc, scope: Scope) -> ProgramDesc:
     for index in reachable:
         shared = dataflow.shared_with_owner(owners[index]) if index in owners else set()
         rename_rewritten(workspace, program.blocks[index], shared)
+        if index in owners:
+            name_carried_values(workspace, program.blocks[index])
         fill_unknown_shapes(workspace, program.blocks[index])
         graph = Graph(workspace, program.blocks[index], shared)
         with np.errstate(all="ignore"):

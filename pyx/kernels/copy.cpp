@@ -42,9 +42,21 @@ bool arrange_as_transpose(Loop& loop) {
   return false;
 }
 
+// The usual channel shuffle, for which a square block would be mostly empty.
+void interleave(const float* even, const float* odd, float* to, Index count) {
+  each_vector(count, [&](Index i, auto access) PL_LAMBDA {
+    const Index values = 2 * min(kLanes, count - i);
+    Vec low, high;
+    zip(access.get(even + i), access.get(odd + i), low, high);
+    store(to + 2 * i, low, first_lanes(min(values, kLanes)));
+    if (values > kLanes) store(to + 2 * i + kLanes, high, first_lanes(values - kLanes));
+  });
+}
+
 }  // namespace
 
 void transpose_floats(const float* from, Index from_stride, float* to, Index to_stride, Index rows, Index columns) {
+  if (rows == 2 && to_stride == 2) return interleave(from, from + from_stride, to, columns);
   for (Index c = 0; c < columns; c += kLanes) {
     for (Index r = 0; r < rows; r += kLanes) {
       const Index height = min(kLanes, rows - r), width = min(kLanes, columns - c);
@@ -73,7 +85,7 @@ void copy(const Loop& nest, Index item_size, const void* from, void* to, Threads
   Loop loop = simplified(nest);
   if (item_size == 4 && arrange_as_transpose(loop)) {
     const Index to_stride = loop.strides[0][loop.rank - 2], from_stride = loop.strides[1][loop.rank - 1];
-    each_block(loop, 64, 64, threads, [&](const Index* offsets, Index rows, Index columns) {
+    each_block(loop, loop.dims[loop.rank - 1] <= kLanes ? 512 : 64, 64, threads, [&](const Index* offsets, Index rows, Index columns) {
       transpose_floats(static_cast<const float*>(from) + offsets[1], from_stride, static_cast<float*>(to) + offsets[0],
                        to_stride, columns, rows);
     });

@@ -58,6 +58,22 @@ PL_INLINE void softmax_columns(const float* x, float* y, Index length, Index str
   for (Index i = 0; i < length; ++i) access.put(y + i * stride, access.get(y + i * stride) * factor);
 }
 
+constexpr Index kShortRow = 2 * kLanes;
+
+// Along a short row the time goes on reducing across lanes, so a vector of rows is turned on its side.
+void softmax_short_rows(const Axis& axis, const float* x, float* y, Threads& threads) {
+  const Index length = axis.length;
+  parallel_range(threads, ceil_div(axis.outer, kLanes), 4 * length * kLanes, [&](Index begin, Index end) {
+    alignas(64) float turned[kShortRow * kLanes] = {};
+    for (Index row = begin * kLanes; row < min(end * kLanes, axis.outer); row += kLanes) {
+      const Index rows = min(kLanes, axis.outer - row);
+      transpose_floats(x + row * length, length, turned, kLanes, rows, length);
+      softmax_columns(turned, turned, length, kLanes, Whole{});
+      transpose_floats(turned, kLanes, y + row * length, length, length, rows);
+    }
+  });
+}
+
 }  // namespace
 
 Index reduce_scratch(const Axis& axis) { return chunks_of(axis) == 1 ? 0 : axis.outer * chunks_of(axis) * axis.inner; }
@@ -92,6 +108,7 @@ void softmax_row(const float* x, float* y, Index length) {
 
 void softmax(const Axis& axis, const float* x, float* y, Threads& threads) {
   const Index length = axis.length, inner = axis.inner, vectors = ceil_div(inner, kLanes);
+  if (inner == 1 && length <= kShortRow && axis.outer >= kLanes) return softmax_short_rows(axis, x, y, threads);
   parallel_range(threads, axis.outer * vectors, 4 * length * min(inner, kLanes), [&](Index begin, Index end) {
     for (Index task = begin; task < end; ++task) {
       if (inner == 1) {

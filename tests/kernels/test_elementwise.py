@@ -122,7 +122,7 @@ def test_reductions_of_other_types():
 @pytest.mark.parametrize("axis", [0, 1, -1])
 def test_softmax(axis):
     for length in LENGTHS:
-        x = noise(2, 5, length) * 30
+        x = noise(2, 19, length) * 30
         assert_close(run_op("softmax", {"X": x}, axis=axis), softmax(x, axis), 1e-5)
 
 

@@ -15,7 +15,7 @@ def numbered(*shape, dtype="float32"):
 
 
 def test_transpose_around_tile_edges(isa):
-    for rows, columns in itertools.product((1, 3, 4, 8, 15, 16, 17, 65, 130), repeat=2):
+    for rows, columns in itertools.product((1, 2, 3, 4, 8, 15, 16, 17, 65, 130), repeat=2):
         x = numbered(2, rows, columns)
         assert_array_equal(run_op("transpose2", {"X": x}, axis=[0, 2, 1]), x.swapaxes(1, 2), strict=True)
 
