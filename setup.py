@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,7 +23,8 @@ KERNEL_FLAGS = (
     else ["-fno-wrapv", "-fno-math-errno", "-fno-strict-aliasing", "-Wno-uninitialized", "-Wno-maybe-uninitialized"]
 )
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
-if platform.machine().lower() in ("x86_64", "amd64"):
+# A universal2 Python names two architectures, of which this machine's is built.
+if sysconfig.get_platform().replace("universal2", platform.machine()).endswith(("x86_64", "amd64")):
     INSTRUCTION_SETS["avx2"] = ["/arch:AVX2"] if WINDOWS else ["-mavx2", "-mfma"]
     INSTRUCTION_SETS["avx512"] = (
         ["/arch:AVX512"] if WINDOWS else ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mfma"]
@@ -70,7 +72,7 @@ def extensions() -> list[Extension]:
             language="c++",
             include_dirs=["pyx"],
             depends=[str(header) for header in Path("pyx").rglob("*.h") if is_seen_by(source.stem, header)],
-            extra_compile_args=BASE_FLAGS,
+            extra_compile_args=BASE_FLAGS + os.environ.get("PADDLE_LITE_PY_MODULE_FLAGS", "").split(),
             extra_link_args=["-s", "-pthread"] if sys.platform == "linux" else [],
         )
         for source in sorted(Path("pyx").glob("*.pyx"))

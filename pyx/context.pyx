@@ -32,7 +32,7 @@ cdef vector[InstructionSet] _sets = supported_instruction_sets()
 cdef bint _tiles_asked = False, _tiles_enabled = False
 cdef long _forks = 0
 
-DOTS_NAMES = ("", "bf16", "bf16 amx", "int8", "int8 amx")
+DOTS_NAMES = ("", " bf16", " bf16 amx", " int8", " int8 amx")
 
 
 def _count_fork():

@@ -22,7 +22,7 @@ from paddle_lite_py._native.image cimport ImageOperator, bind_image, describe_im
 from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.planned cimport Value, aligned_floats, float_address, floats_of
 
-cdef tuple METHOD_NAMES = ("gemm", "planar", "winograd", "depthwise")
+cdef tuple METHOD_NAMES = ("gemm", "planar", "winograd", "depthwise", "rows")
 
 
 cdef class Convolution(ImageOperator):
@@ -107,7 +107,7 @@ cdef class Conv2d(Convolution):
         self.kernels.choose_conv(conv[0])
         if conv.method != k.kPlanar:
             describe_image(image, image.height, image.width, image.channels)
-        self.method = DOTS_NAMES[conv.dots] or METHOD_NAMES[conv.method]
+        self.method = METHOD_NAMES[conv.method] + DOTS_NAMES[conv.dots]
         self.weights, self.bias = self.constant_weights.get(self.method) or self.prepare_weights()
         conv.weights, conv.epilogue.bias = float_address(self.weights), float_address(self.bias)
         return self.finish_plan(conv.method == k.kPlanar)

@@ -17,7 +17,8 @@ cdef class Fc(PlannedOperator):
 
     cdef k.Gemm gemm
     cdef Value x, y, residual
-    cdef object weights, bias
+    cdef object weights, bias, prepared_for
+    cdef tuple columns
 
     data_slots = ("Input", "ResidualData")
     lod_from = "Input"
@@ -51,24 +52,33 @@ cdef class Fc(PlannedOperator):
     cdef int plan(self) except -1:
         cdef k.Gemm* g = &self.gemm
         self.x = self.floats(self.data_slots[0])
-        matrix, columns = self.matrix()
-        g.k, g.n = matrix.shape
+        if self.prepared_for is not self.context:
+            self.prepare_weights()
         rows = self.row_shape(self.x.shape, g.k)
-        if g.k == 0:
-            self.decline()
-        self.y = self.result("Out", rows + columns)
+        self.y = self.result("Out", rows + self.columns)
         g.m, g.lda, g.ldc, g.ldr = product(rows), g.k, g.n, g.n
         self.residual = self.floats("ResidualData") if "ResidualData" in self._arguments else None
         if self.residual is not None and self.residual.shape != self.y.shape:
             self.decline()
+        self.reserve(self.kernels.narrow_scratch(g.dots, g.k, g.n) * self.context.thread_count)
+        self.flops = 2.0 * g.m * g.n * g.k
+        return 0
+
+    cdef int prepare_weights(self) except -1:
+        cdef k.Gemm* g = &self.gemm
+        matrix, self.columns = self.matrix()
+        g.k, g.n = matrix.shape
+        if g.k == 0:
+            self.decline()
         step = self.attrs.get("input_step", 0)
         g.dots, g.input_factor = self.kernels.choose_dots(self.context.offered_dots(step), g.k, g.n), 1 / step if step else 1
-        self.reserve(self.kernels.narrow_scratch(g.dots, g.k, g.n) * self.context.thread_count)
         tag = ("matrix", matrix.shape, matrix.strides, step)
         self.weights = self.prepared(tag, (self.weight_slot, "WeightScale"), lambda: self.pack(matrix))
         self.bias = self.padded_vector("Bias", g.n)
         g.packed_b, g.epilogue.bias = float_address(self.weights), float_address(self.bias)
-        self.flops, self.method = 2.0 * g.m * g.n * g.k, DOTS_NAMES[g.dots] or "gemm"
+        self.method = "gemm" + DOTS_NAMES[g.dots]
+        names = [name for slot, names in self.inputs.items() if slot not in self.data_slots for name in names]
+        self.prepared_for = self.context if self.context.constants.issuperset(names) else None
         return 0
 
     def geometry(self):

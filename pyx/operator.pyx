@@ -185,7 +185,9 @@ cdef class Operator:
             if slot in self._input_vars:
                 return [int(number) for array in self.input_list(slot) for number in array.ravel().tolist()]
         value = self.attr(name, default)
-        return [int(number) for number in value] if isinstance(value, (list, tuple, np.ndarray)) else [int(value)]
+        if type(value) is list or isinstance(value, (tuple, np.ndarray)):
+            return [number if type(number) is int else int(number) for number in value]
+        return [int(value)]
 
     def dtype_attr(self, name="dtype", default=_REQUIRED):
         """A data type attribute. `default`, a NumPy dtype, also stands in for Paddle's -1."""

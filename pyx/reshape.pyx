@@ -13,6 +13,8 @@ from paddle_lite_py._native.planned cimport PlannedOperator, Value, product
 
 
 cdef class Reshaping(PlannedOperator):
+    cdef tuple last_input, last_result
+
     float_only = False
 
     cdef tuple new_shape(self, tuple shape):
@@ -20,7 +22,10 @@ cdef class Reshaping(PlannedOperator):
 
     cdef int plan(self) except -1:
         cdef Value x = self.argument("X")
-        self.alias("Out", x, self.new_shape(x.shape))
+        # In a loop that grows one tensor, most shapes stay as they were.
+        if x.shape != self.last_input or len(self._input_vars) > 1:
+            self.last_input, self.last_result = x.shape, self.new_shape(x.shape)
+        self.alias("Out", x, self.last_result)
         return 0
 
     def compute(self):

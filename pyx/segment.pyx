@@ -197,7 +197,9 @@ cdef class Segment:
         return operator._failure(error)
 
     cdef _array_in(self, variable, reader):
-        if variable._value is not None and type(variable._value) is not LoDTensor:
+        held = variable._value
+        # By itself, the reader may know what to do with a tensor array or an unset variable.
+        if (held is not None and type(held) is not LoDTensor) or (self._names_failures and getattr(held, "_array", None) is None):
             raise Declined(reader)
         try:
             return array_of(variable)

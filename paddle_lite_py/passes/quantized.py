@@ -6,7 +6,7 @@ import numpy as np
 
 from ..framework import OpDesc
 from .graph import Graph, Rule, result_of, rule
-from .patterns import CONVS, as_scaled, redirected, unary
+from .patterns import CONVS, TRANSPOSES, as_scaled, redirected, unary
 
 LOWERING: list[Rule] = []
 MARKING: list[Rule] = []
@@ -108,6 +108,8 @@ def _as_levels(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 @rule(MARKING, *CONVS, "fc")
 def mark_int8_product(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     source, slot = graph.producer(op.input("Input")[0]), "W" if op.type == "fc" else "Filter"
+    if source is not None and source.type in TRANSPOSES:
+        source = graph.producer(source.input("X")[0])
     weights, levels = graph.constant_input(op, slot), source.attrs.get("levels") if source else None
     if weights is None or not levels or levels[1] < -128 or levels[2] > 127 or not levels[3] > 0:
         return None

@@ -29,7 +29,8 @@ def record(predictor: Predictor, feeds: Feeds, runs: int) -> list[list[Event]]:
     recorded = []
     try:
         for _ in range(runs):
-            context.profile = steps = []
+            steps: list[tuple[list[Operator], float, float]] = []
+            context.profile = steps
             predictor.run(feeds)
             recorded.append([_event(*step) for step in steps if step[0][0].type not in ("feed", "fetch")])
     finally:

@@ -9,6 +9,7 @@
 namespace pl {
 
 constexpr Index kWorkWorthATask = 96 * 1024;
+constexpr Index kCachedWeightBytes = 512 << 10;
 
 inline Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 inline Index whole_lines(Index floats) { return ceil_div(floats, 16) * 16; }
@@ -43,6 +44,7 @@ inline void run_stage(const Stage& stage, float* scratch, Threads& threads) {
   const Index units = stage.images * ceil_div(stage.out.height, stage.row_multiple);
   const Index tasks = std::clamp<Index>(work / kWorkWorthATask, 1, threads.count);
   Index bands = std::min(tasks, units), parts = 1;
+  bool parts_are_inner = false;
   if (tasks > 1) {
     // Sharing rows makes each thread read all the weights, and sharing channels all the input. Either may be uneven.
     double best = 0;
@@ -53,14 +55,24 @@ inline void run_stage(const Stage& stage, float* scratch, Threads& threads) {
       const double cost = work * rows * channels + 3 * (stage.weight_bytes * channels + input * rows);
       if (p == 1 || cost < best) best = cost, bands = b, parts = p;
     }
-    // Spare tasks let a thread that is ahead take over from one that is behind.
-    if (parts == 1 && work > 64 * kWorkWorthATask * tasks && pixels * 256 > 4 * tasks * stage.weight_bytes) {
-      bands = std::min(units / bands, Index(4)) * bands;
+    // Spare tasks let a thread that is ahead take over from one that is behind. A stage that needs no scratch reads its
+    // input in place, so more shares of the channels cost it nothing.
+    const Index spare = std::clamp<Index>(work / (8 * kWorkWorthATask * tasks), 1, 4);
+    const bool weights_stay = stage.weight_bytes / parts <= kCachedWeightBytes;
+    const Index least_pixels = stage.row_multiple > 1 ? 192 : 48;
+    const Index by_rows = weights_stay ? std::min({spare, units / bands, pixels / (bands * least_pixels)}) : 1;
+    if (by_rows > 1) {
+      bands *= by_rows;
+    } else if (stage.scratch == 0) {
+      parts = std::min(parts * spare, stage.max_parts);
+      parts_are_inner = true;
     }
   }
   run_tasks(threads, bands * parts, [&](Index task, int thread) {
-    each_run_of_rows(stage.images, stage.out.height, stage.row_multiple, task / parts, bands, [&](Index n, Index begin, Index end) {
-      stage.kernel(stage, stage.in, stage.out, {n, begin, end, task % parts, parts}, scratch + thread * whole_lines(stage.scratch));
+    // A thread's own tasks are neighbours, which share their weights or their rows.
+    const Index band = parts_are_inner ? task / parts : task % bands, part = parts_are_inner ? task % parts : task / bands;
+    each_run_of_rows(stage.images, stage.out.height, stage.row_multiple, band, bands, [&](Index n, Index begin, Index end) {
+      stage.kernel(stage, stage.in, stage.out, {n, begin, end, part, parts}, scratch + thread * whole_lines(stage.scratch));
     });
   });
 }
@@ -83,7 +95,7 @@ class Chain {
       // In multiply-adds: a byte that leaves L2 and comes back costs about 6.
       const Index passed = last.images * bytes_of(last.in);
       if (passed > l2_bytes / 3 * threads.count) saved += (saves_memory ? 60.0 : 6.0) * passed;
-      const double gain = saved - chain.repeated_work(threads);
+      const double gain = saved - chain.wasted_work(threads);
       if (gain > best_gain) best_gain = gain, best = length;
     }
     return best;
@@ -120,7 +132,10 @@ class Chain {
       if (stages[i]->row_multiple > 1) footprint_ += stages[i]->scratch * Index(sizeof(float));
     }
     weight_bytes_ = weights;
-    bands_ = std::min<Index>(threads.count, last().images * ceil_div(last().out.height, last().row_multiple));
+    const Index units = last().images * ceil_div(last().out.height, last().row_multiple);
+    bands_ = std::min<Index>(threads.count, units);
+    // Spare bands even out the threads, if the rows that they repeat are few.
+    if (threads.count > 1 && units >= 8 * threads.count && 100 * 3 * threads.count * border_work() < 4 * total_work()) bands_ *= 3;
   }
 
   Index scratch(const Threads& threads) const { return threads.count * thread_floats_; }
@@ -168,19 +183,31 @@ class Chain {
     return bytes_of(last().in) < 4 * footprint_ || weight_bytes_ > l2_bytes;
   }
 
-  // Rows near the border between two bands are computed for both, and threads beyond the bands stay idle.
-  double repeated_work(const Threads& threads) const {
-    const Index borders = last().images % bands_ == 0 ? 0 : bands_ - 1;
-    double repeated = 0, total = 0, overlap = 0;
-    for (int i = count_ - 1; i >= 0; --i) {
+  double total_work() const {
+    double total = 0;
+    for (int i = 0; i < count_; ++i) {
       const Stage& stage = *links_[i].stage;
-      const double row = double(stage.out.width) * stage.work_per_pixel;
-      repeated += overlap * borders * row;
-      total += row * stage.out.height * stage.images;
-      if (i > 0) overlap = std::max(0.0, (overlap - 1) * stage.y.stride + (stage.y.kernel - 1) * stage.y.dilation + 1) / stage.upscale;
+      total += double(stage.images) * stage.out.height * stage.out.width * stage.work_per_pixel;
     }
+    return total;
+  }
+
+  // Rows near the border between two bands are computed for both.
+  double border_work() const {
+    double work = 0, overlap = 0;
+    for (int i = count_ - 1; i > 0; --i) {
+      const Stage &reader = *links_[i].stage, &writer = *links_[i - 1].stage;
+      overlap = std::max(0.0, (overlap - 1) * reader.y.stride + (reader.y.kernel - 1) * reader.y.dilation + 1) / reader.upscale;
+      work += overlap * writer.out.width * writer.work_per_pixel;
+    }
+    return work;
+  }
+
+  // What the borders repeat, and what threads lose to uneven bands.
+  double wasted_work(const Threads& threads) const {
+    const Index bands = std::min<Index>(bands_, threads.count), borders = last().images % bands == 0 ? 0 : bands - 1;
     const Index units = last().images * ceil_div(last().out.height, last().row_multiple);
-    return repeated + total * (double(ceil_div(units, bands_) * threads.count) / units - 1);
+    return borders * border_work() + total_work() * (double(ceil_div(units, bands) * threads.count) / units - 1);
   }
 
   Image output_of(const Cursor& cursor, int i) const {

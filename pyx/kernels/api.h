@@ -149,7 +149,7 @@ struct Stage {
   Index work_per_pixel;  // multiply-adds, or their equivalent
 };
 
-enum ConvMethod { kGathered, kPlanar, kWinograd, kDepthwise };
+enum ConvMethod { kGathered, kPlanar, kWinograd, kDepthwise, kNarrowRows };
 
 struct Conv : Stage {
   int method;

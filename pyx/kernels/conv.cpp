@@ -26,6 +26,13 @@ bool winograd_pays(const Conv& conv) {
   return winograd < 9 * c * n * (conv.out.height * conv.out.width + 2);
 }
 
+// On AMX, gathering patches would take longer than multiplying them. Rows must be wide enough to fill the tiles.
+bool narrow_rows_pay(const Conv& conv) {
+  const bool dense_window = conv.x.kernel > 1 && conv.x.dilation == 1 && conv.y.dilation == 1 && conv.x.pad >= 0;
+  return (conv.dots == kBf16Tiles || conv.dots == kInt8Tiles) && dense_window && conv.y.kernel <= kMaxNarrowKernel &&
+         conv.x.stride <= 4 && conv.in.channels % 4 == 0 && conv.out.width >= 24 && conv.out.height > 0 && !conv.input_gate;
+}
+
 // The patches of output pixels that start at row `first_row`, for one group.
 struct Patches : RowSource {
   const Conv& conv;
@@ -224,6 +231,11 @@ void choose_conv(Conv& conv) {
              conv.x.pad >= 0 && !conv.input_gate && plane_floats < (Index(1) << 24)) {
     conv.method = kPlanar;
     conv.scratch = round_up(depth_of(conv), kLine) + plane_floats;
+  } else if (narrow_rows_pay(conv)) {
+    conv.method = kNarrowRows;
+    conv.row_multiple = 4;
+    conv.work_per_pixel /= 6;
+    conv.scratch = narrow_rows_scratch(conv);
   } else if (winograd_pays(conv)) {
     conv.method = kWinograd;
     conv.row_multiple = kWinogradTile;
@@ -236,11 +248,12 @@ void choose_conv(Conv& conv) {
     conv.scratch = narrow_scratch(conv.dots, depth_of(conv), n) + (pointwise && !conv.input_gate ? 0 : kGatherFloats);
     if (conv.dots != kFloatDots) conv.work_per_pixel /= 3;
   }
-  if (conv.method != kGathered) conv.dots = kFloatDots;
+  if (conv.method != kGathered && conv.method != kNarrowRows) conv.dots = kFloatDots;
   conv.weight_bytes = packed_filter_size(conv) * sizeof(float);
 }
 
 Index packed_filter_size(const Conv& conv) {
+  if (conv.method == kNarrowRows) return narrow_rows_packed_size(conv);
   if (conv.dots != kFloatDots) return narrow_packed_size(conv.dots, depth_of(conv), conv.out.channels);
   if (conv.method == kDepthwise) return packed_size(taps_of(conv), conv.out.channels);
   if (conv.method == kWinograd) return kWinogradPoints * packed_size(conv.in.channels, conv.out.channels);
@@ -260,6 +273,7 @@ void pack_filter(const Conv& conv, const float* oihw, const float* scale, float*
   }
   for (Index group = 0; group < conv.groups; ++group) {
     const MatrixSource source{oihw + group * n * k, taps, k / taps, n, 1, taps, k, scale ? scale + group * n : nullptr};
+    if (conv.method == kNarrowRows) return pack_narrow_rows(conv, source, packed);
     if (conv.dots != kFloatDots) return pack_narrow(conv.dots, source, packed);
     pack_matrix(source, packed + group * packed_size(k, n));
   }
@@ -274,6 +288,8 @@ void conv_rows(const Stage& stage, const Image& in, const Image& out, const Stri
       return planar_rows(conv, in, out, strip, scratch);
     case kWinograd:
       return winograd_rows(conv, in, out, strip, scratch);
+    case kNarrowRows:
+      return narrow_rows(conv, in, out, strip, scratch);
     case kDepthwise:
       return depthwise_rows(conv, in, out, strip);
   }

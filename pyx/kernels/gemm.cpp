@@ -4,7 +4,6 @@
 namespace pl::PL_ISA {
 namespace {
 
-constexpr Index kMaxDepth = 768;
 constexpr Index kL1Floats = 6 * 1024;
 constexpr Index kRowUnit = 24;  // a multiple of every tile's rows
 
@@ -42,7 +41,8 @@ Index block_rows(const Gemm& g, Index depth, bool weights_stay, bool gathered) {
   Index limit = (weights_stay ? kL1Floats : l2_bytes() / 3 / Index(sizeof(float))) / depth;
   // The rows being fetched have to fit beside those in use.
   limit = min(limit, weights_stay ? l2_bytes() / 32 / g.n : 1024);
-  if (gathered) limit = min(limit, kGatherFloats / (depth + 2 * kLine) - kRowUnit);
+  if (g.n <= kMaxThinColumns) limit = max(limit, 4 * kRowUnit);
+  if (gathered) limit = min(limit, kGatherFloats / (depth + 2 * kLine) / kRowUnit * kRowUnit);
   return even_step(g.m, limit, kRowUnit);
 }
 
@@ -118,7 +118,11 @@ void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
         t.bias = epilogue.bias && k == 0 ? epilogue.bias + column : nullptr;
         // Added first, the residual may share the output's memory.
         t.residual = residual && k == 0 && !epilogue.residual_last ? residual + column : nullptr;
-        multiply_rows(t, rows, vectors);
+        if (g.n <= kMaxThinColumns && t.k >= kLanes && rows >= 2 * kLanes && t.activation_kind == kIdentity) {
+          multiply_thin(t, rows);
+        } else {
+          multiply_rows(t, rows, vectors);
+        }
         if (last && second_pass) finish_rows(epilogue, c + column, g.ldc, rows, width, residual ? residual + column : nullptr, g.ldr);
       }
     }
@@ -132,7 +136,9 @@ void gemm(const Gemm& g, Threads& threads) {
   const Index tasks = clamp(max(g.m, 8) * g.n * g.k / kWorkWorthATask, 1, threads.count);
   // Each thread reads all of whichever operand is not split, so split the larger.
   const Index row_parts = g.m >= g.n ? min(tasks, ceil_div(g.m, 8)) : clamp(tasks / panels.count, 1, ceil_div(g.m, 8));
-  const Index column_parts = min(panels.count, tasks / row_parts);
+  // Spare tasks let a thread that is ahead take over from one that is behind.
+  const Index spare = tasks > 1 && g.dots == kFloatDots ? clamp(g.m * g.n * g.k / (16 * kWorkWorthATask * tasks), 1, 4) : 1;
+  const Index column_parts = min(panels.count, tasks / row_parts * spare);
   parallel(threads, row_parts * column_parts, [&](Index task, int thread) {
     const Range rows = share(g.m, task / column_parts, row_parts);
     Gemm part = g;

@@ -66,6 +66,11 @@ void multiply_rows(Tile& tile, Index rows, int vectors);
 // Rows of A are 1 or 2 values apart, as neighbouring pixels of a plane are.
 void multiply_planar_rows(Tile tile, Index rows, int vectors);
 
+// For so few columns that a panel would be mostly padding: dot products along k. It applies no activation.
+constexpr Index kMaxThinColumns = kLanes / 4;
+constexpr Index kMaxDepth = 768;
+void multiply_thin(const Tile& tile, Index rows);
+
 // Supplies A a block at a time, for callers that have to gather it.
 struct RowSource {
   void (*fill)(const RowSource& self, Range rows, Range depth, float* block, Index stride);

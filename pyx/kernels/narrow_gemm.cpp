@@ -3,7 +3,7 @@
 //
 // Both operands are 32-bit words of 2 or 4 values along k. B is packed a vector of columns at a time, as
 // [word][lane]; for int8, each column's scale and starting sum follow the last vector.
-#include "gemm.h"
+#include "conv.h"
 
 namespace pl::PL_ISA {
 
@@ -13,6 +13,7 @@ namespace {
 constexpr Index kTileRows = 16;
 constexpr Index kBlockRows = 2 * kTileRows;
 constexpr Index kSumsStride = 2 * kLanes;
+constexpr Index kSumsFloats = (kBlockRows + 4) * kSumsStride;
 
 constexpr bool is_int8(int dots) { return dots == kInt8Dots || dots == kInt8Tiles; }
 constexpr bool on_tiles(int dots) { return dots == kBf16Tiles || dots == kInt8Tiles; }
@@ -48,9 +49,10 @@ void narrow_row(const float* from, Index count, float factor, float* words) {
   if (i < count) convert(i, [&](Index at) PL_LAMBDA { return load_up_to(from + at, count - at); });
 }
 
+// A is in `segments` pieces along k, each of words / segments words; only the tile kernel takes more than one.
 struct Operands {
-  const float* a;
-  Index lda, words;
+  const float* const* a;
+  Index first_row, segments, lda, words;
   const float* b;
   const float* upcoming;
   float* sums;
@@ -61,7 +63,7 @@ PL_INLINE void dot_rows(const Operands& o, Index row) {
   __m512 sums[Rows][Vectors] = {};
   const float* a[(Rows + 3) / 4];
   PL_UNROLL
-  for (int g = 0; g * 4 < Rows; ++g) a[g] = o.a + (row + 4 * g) * o.lda;
+  for (int g = 0; g * 4 < Rows; ++g) a[g] = o.a[0] + (o.first_row + row + 4 * g) * o.lda;
   const Index lda = o.lda, vector_stride = o.words * kLanes;
   const float* upcoming = o.upcoming + (row ? vector_stride : 0);
   for (const float *b = o.b, *end = b + vector_stride; b != end; b += kLanes, upcoming += kLanes) {
@@ -129,8 +131,11 @@ void with_tiles(const Operands& o, Index rows) {
   _tile_zero(1);
   _tile_zero(2);
   _tile_zero(3);
-  for (Index word = 0; word < o.words; word += kLanes) {
-    _tile_loadd(4, o.a + word, lda_bytes);
+  const Index segment_words = o.words / o.segments;
+  for (Index word = 0, segment = 0, within = 0; word < o.words; word += kLanes, within += kLanes) {
+    if (within == segment_words) ++segment, within = 0;
+    const float* a = o.a[segment] + o.first_row * o.lda + within;
+    _tile_loadd(4, a, lda_bytes);
     _tile_loadd(6, o.b + word * kLanes, 64);
     PL_TILE_DOT(0, 4, 6)
     if (Vectors == 2) {
@@ -138,7 +143,7 @@ void with_tiles(const Operands& o, Index rows) {
       PL_TILE_DOT(1, 4, 7)
     }
     if (lower) {
-      _tile_loadd(5, o.a + kTileRows * o.lda + word, lda_bytes);
+      _tile_loadd(5, a + kTileRows * o.lda, lda_bytes);
       PL_TILE_DOT(2, 5, 6)
       if (Vectors == 2) PL_TILE_DOT(3, 5, 7)
     }
@@ -215,35 +220,115 @@ void narrow_block(const Gemm& g, Range rows, const RowSource* source, float* blo
   }
 }
 
+// Rows [first, first + rows) of C, from narrowed rows of A. `cold` says that the weights may not be in cache.
+template <bool Int8>
+void multiply_block(const Gemm& g, Operands o, Index first, Index rows, Range columns, bool cold) {
+  const bool tiles = on_tiles(g.dots), second_pass = needs_second_pass(g.epilogue, g.residual);
+  const float* scales = g.packed_b + o.words * round_up(g.n, kLanes);
+  for (Index column = columns.begin; column < columns.end; column += 2 * kLanes) {
+    const bool pair = columns.end - column > kLanes;
+    o.b = g.packed_b + column * o.words;
+    for (o.first_row = 0; o.first_row < rows; o.first_row += kBlockRows) {
+      const Index count = min(kBlockRows, rows - o.first_row), turn = o.first_row / kBlockRows, row = first + o.first_row;
+      // The first two turns each fetch one of the next two vectors of columns.
+      o.upcoming = cold && turn < 2 && o.words * g.n > 16 * 1024 ? o.b + (2 + turn) * kLanes * o.words : o.b;
+      (tiles ? (pair ? with_tiles<Int8, 2> : with_tiles<Int8, 1>) : (pair ? with_dots<Int8, 2> : with_dots<Int8, 1>))(o, count);
+      (pair ? store_sums<Int8, 2> : store_sums<Int8, 1>)(g, o.sums, row, count, column, scales);
+      if (!second_pass) continue;
+      finish_rows(g.epilogue, g.c + row * g.ldc + column, g.ldc, count, min(2 * kLanes, columns.end - column),
+                  g.residual ? g.residual + row * g.ldr + column : nullptr, g.ldr);
+    }
+  }
+}
+
 template <bool Int8>
 void multiply(const Gemm& g, Range columns, const RowSource* source) {
-  const bool tiles = on_tiles(g.dots), second_pass = needs_second_pass(g.epilogue, g.residual);
-  const Index words = words_of(g.dots, g.k), lda = row_stride(g.dots, g.k);
-  const Index row_step = even_step(g.m, block_rows(g.dots, g.k, g.n), kBlockRows);
-  const float* scales = g.packed_b + words * round_up(g.n, kLanes);
-  float* sums = g.scratch;
-  float* block = sums + (kBlockRows + 4) * kSumsStride;
-  if (tiles) configure_tiles();
+  const Index lda = row_stride(g.dots, g.k), row_step = even_step(g.m, block_rows(g.dots, g.k, g.n), kBlockRows);
+  float* block = g.scratch + kSumsFloats;
+  const Operands o{&block, 0, 1, lda, words_of(g.dots, g.k), nullptr, nullptr, g.scratch};
+  if (on_tiles(g.dots)) configure_tiles();
   for (Index first = 0; first < g.m; first += row_step) {
     const Index rows = min(row_step, g.m - first);
     narrow_block<Int8>(g, {first, first + rows}, source, block, lda);
-    for (Index column = columns.begin; column < columns.end; column += 2 * kLanes) {
-      const bool pair = columns.end - column > kLanes;
-      const float* b = g.packed_b + column * words;
-      for (Index r = 0; r < rows; r += kBlockRows) {
-        const Index count = min(kBlockRows, rows - r), turn = r / kBlockRows;
-        // The first turns fetch the next columns' weights, if those are unlikely to be in cache.
-        const bool fetches = first == 0 && turn < 2 && words * g.n > 16 * 1024;
-        const Operands o{block + r * lda, lda, words, b, fetches ? b + (2 + turn) * kLanes * words : b, sums};
-        (tiles ? (pair ? with_tiles<Int8, 2> : with_tiles<Int8, 1>) : (pair ? with_dots<Int8, 2> : with_dots<Int8, 1>))(o, count);
-        (pair ? store_sums<Int8, 2> : store_sums<Int8, 1>)(g, sums, first + r, count, column, scales);
-        if (!second_pass) continue;
-        finish_rows(g.epilogue, g.c + (first + r) * g.ldc + column, g.ldc, count, min(2 * kLanes, columns.end - column),
-                    g.residual ? g.residual + (first + r) * g.ldr + column : nullptr, g.ldr);
+    multiply_block<Int8>(g, o, first, rows, columns, first == 0);
+  }
+  if (on_tiles(g.dots)) _tile_release();
+}
+
+// For kNarrowRows. Each input row is narrowed once, with its padding, and tiles then read a kernel row's taps in place.
+struct NarrowRows {
+  Index pixel_words, segment_words, row_words;
+
+  explicit NarrowRows(const Conv& conv) {
+    pixel_words = conv.in.channels / (is_int8(conv.dots) ? 4 : 2);
+    segment_words = words_of(conv.dots, conv.x.kernel * conv.in.channels);
+    const Index pixels = max(conv.x.pad + conv.in.width, round_up(conv.out.width, kBlockRows) * conv.x.stride);
+    row_words = round_up(pixels * pixel_words + segment_words + kLanes, kLine) | kLine;
+  }
+};
+
+template <bool Int8>
+void convolve_rows(const Conv& conv, const Image& in, const Image& out, const Strip& strip, Range columns, float* scratch) {
+  const NarrowRows layout(conv);
+  const Index slots = conv.y.kernel, left = conv.x.pad * layout.pixel_words, right = left + in.width * layout.pixel_words;
+  auto clear = [](float* words, Index count) { std::memset(words, Int8 ? 128 : 0, count * sizeof(float)); };
+  auto slot_of = [&](Index row) { return scratch + kSumsFloats + row % slots * layout.row_words; };
+  const float* rows[kMaxNarrowKernel];
+  const Operands o{rows, 0, slots, conv.x.stride * layout.pixel_words, slots * layout.segment_words, nullptr, nullptr, scratch};
+  configure_tiles();
+  for (Index y = strip.begin, next_row = 0; y < strip.end; ++y) {
+    const Index top = y * conv.y.stride;
+    for (next_row = max(next_row, top); next_row < top + slots; ++next_row) {
+      float* slot = slot_of(next_row);
+      const Index input_y = next_row - conv.y.pad;
+      const bool inside = input_y >= 0 && input_y < in.height, dense = in.pixel == in.channels;
+      clear(slot, inside ? left : right);
+      for (Index x = 0; inside && x < (dense ? 1 : in.width); ++x) {
+        narrow_row<Int8>(row_of(in, strip.image, input_y) + x * in.pixel, (dense ? in.width : 1) * in.channels,
+                         conv.input_factor, slot + left + x * layout.pixel_words);
+      }
+      clear(slot + right, layout.row_words - right);
+    }
+    for (Index ky = 0; ky < slots; ++ky) rows[ky] = slot_of(top + ky);
+    const Gemm g{out.width, out.channels, 0, nullptr, 0, conv.weights, row_of(out, strip.image, y), out.pixel,
+                 residual_row(conv, strip.image, y), conv.residual.pixel, conv.epilogue, conv.dots, 0, nullptr};
+    multiply_block<Int8>(g, o, 0, out.width, columns, y == 0);
+  }
+  _tile_release();
+}
+
+// Rows of `source` come in `segments`, each padded to whole words, or whole tiles.
+void pack_segments(int dots, const MatrixSource& source, Index segments, float* packed) {
+  const Index per_word = is_int8(dots) ? 4 : 2, segment_taps = source.taps / segments;
+  const Index segment_words = words_of(dots, segment_taps * source.depth), words = segments * segment_words;
+  const Index padded_n = round_up(source.n, kLanes);
+  std::memset(packed, 0, words * padded_n * sizeof(float));
+  float* scales = packed + words * padded_n;
+  for (Index column = 0; column < source.n; column += kLanes) {
+    const Index lanes = min(kLanes, source.n - column);
+    const Vec scale = source.column_scale ? load_up_to(source.column_scale + column, lanes) : splat(1);
+    __m512i total = _mm512_setzero_si512();
+    for (Index tap = 0; tap < source.taps; ++tap) {
+      Index row = tap / segment_taps * segment_words * per_word + tap % segment_taps * source.depth;
+      for (Index d = 0; d < source.depth; ++d, ++row) {
+        float values[kLanes] = {};
+        const float* from = source.data + column * source.n_stride + tap * source.tap_stride + d * source.depth_stride;
+        for (Index lane = 0; lane < lanes; ++lane) values[lane] = from[lane * source.n_stride];
+        __m512i bits;
+        if (is_int8(dots)) {
+          bits = _mm512_cvtps_epi32(load(values).v);
+          total = _mm512_add_epi32(total, bits);
+          bits = _mm512_slli_epi32(_mm512_and_si512(bits, _mm512_set1_epi32(255)), row % 4 * 8);
+        } else {
+          bits = _mm512_slli_epi32(_mm512_cvtepu16_epi32((__m256i)_mm512_cvtneps_pbh((load(values) * scale).v)), row % 2 * 16);
+        }
+        float* word = packed + column * words + (is_int8(dots) ? row / 4 : row / 2) * kLanes;
+        _mm512_storeu_si512(word, _mm512_or_si512(_mm512_loadu_si512(word), bits));
       }
     }
+    store(scales + column, scale);
+    _mm512_storeu_si512(scales + padded_n + column, _mm512_mullo_epi32(total, _mm512_set1_epi32(-128)));
   }
-  if (tiles) _tile_release();
 }
 
 }  // namespace
@@ -257,37 +342,26 @@ int choose_dots(int offered, Index k, Index n) {
 Index narrow_packed_size(int dots, Index k, Index n) { return (words_of(dots, k) + 2) * round_up(n, kLanes); }
 
 Index narrow_scratch(int dots, Index k, Index n) {
-  return dots == kFloatDots ? 0 : (kBlockRows + 4) * kSumsStride + (block_rows(dots, k, n) + 4) * row_stride(dots, k);
+  return dots == kFloatDots ? 0 : kSumsFloats + (block_rows(dots, k, n) + 4) * row_stride(dots, k);
 }
 
-void pack_narrow(int dots, const MatrixSource& source, float* packed) {
-  const Index k = source.taps * source.depth, words = words_of(dots, k), padded_n = round_up(source.n, kLanes);
-  std::memset(packed, 0, narrow_packed_size(dots, k, source.n) * sizeof(float));
-  float* scales = packed + words * padded_n;
-  for (Index column = 0; column < source.n; column += kLanes) {
-    const Index lanes = min(kLanes, source.n - column);
-    const Vec scale = source.column_scale ? load_up_to(source.column_scale + column, lanes) : splat(1);
-    __m512i total = _mm512_setzero_si512();
-    for (Index tap = 0, row = 0; tap < source.taps; ++tap) {
-      for (Index d = 0; d < source.depth; ++d, ++row) {
-        float values[kLanes] = {};
-        const float* from = source.data + column * source.n_stride + tap * source.tap_stride + d * source.depth_stride;
-        for (Index lane = 0; lane < lanes; ++lane) values[lane] = from[lane * source.n_stride];
-        __m512i bits;
-        if (is_int8(dots)) {
-          bits = _mm512_cvtps_epi32(load(values).v);
-          total = _mm512_add_epi32(total, bits);
-          bits = _mm512_slli_epi32(_mm512_and_si512(bits, _mm512_set1_epi32(255)), row % 4 * 8);
-        } else {
-          bits = _mm512_slli_epi32(_mm512_cvtepu16_epi32((__m256i)_mm512_cvtneps_pbh((load(values) * scale).v)), row % 2 * 16);
-        }
-        float* word = packed + column * words + row / (is_int8(dots) ? 4 : 2) * kLanes;
-        _mm512_storeu_si512(word, _mm512_or_si512(_mm512_loadu_si512(word), bits));
-      }
-    }
-    store(scales + column, scale);
-    _mm512_storeu_si512(scales + padded_n + column, _mm512_mullo_epi32(total, _mm512_set1_epi32(-128)));
-  }
+void pack_narrow(int dots, const MatrixSource& source, float* packed) { pack_segments(dots, source, 1, packed); }
+
+Index narrow_rows_scratch(const Conv& conv) { return kSumsFloats + conv.y.kernel * NarrowRows(conv).row_words; }
+
+Index narrow_rows_packed_size(const Conv& conv) {
+  return (conv.y.kernel * NarrowRows(conv).segment_words + 2) * round_up(conv.out.channels, kLanes);
+}
+
+void pack_narrow_rows(const Conv& conv, const MatrixSource& source, float* packed) {
+  pack_segments(conv.dots, source, conv.y.kernel, packed);
+}
+
+void narrow_rows(const Conv& conv, const Image& in, const Image& out, const Strip& strip, float* scratch) {
+  const Panels panels(out.channels);
+  const Range range = share(panels.count, strip.part, strip.parts);
+  const Range columns{panels.begin(range.begin), panels.begin(range.end)};
+  (is_int8(conv.dots) ? convolve_rows<true> : convolve_rows<false>)(conv, in, out, strip, columns, scratch);
 }
 
 void narrow_gemm(const Gemm& g, Range columns, const RowSource* source) {
@@ -302,6 +376,10 @@ Index narrow_packed_size(int, Index, Index) { return 0; }
 Index narrow_scratch(int, Index, Index) { return 0; }
 void pack_narrow(int, const MatrixSource&, float*) {}
 void narrow_gemm(const Gemm&, Range, const RowSource*) {}
+Index narrow_rows_scratch(const Conv&) { return 0; }
+Index narrow_rows_packed_size(const Conv&) { return 0; }
+void pack_narrow_rows(const Conv&, const MatrixSource&, float*) {}
+void narrow_rows(const Conv&, const Image&, const Image&, const Strip&, float*) {}
 
 #endif
 

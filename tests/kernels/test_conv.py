@@ -26,6 +26,13 @@ def test_pointwise_around_tile_edges(outputs):
         check_conv((1, depth, 1, pixels), outputs, (1, 1), "NHWC")
 
 
+@pytest.mark.parametrize("outputs", [1, 2, 3, 4])
+def test_very_few_outputs(outputs):
+    for depth, width in itertools.product((16, 24, 37, 900), (32, 47, 130)):
+        check_conv((1, depth, 1, width), outputs, (1, 1), "NHWC")
+    check_conv((1, 40, 12, 13), outputs, (5, 5))
+
+
 @pytest.mark.parametrize("depth", [767, 769, 1600])
 def test_depth_is_split_into_blocks(depth):
     check_conv((2, depth, 9, 15), 70, (1, 1))

@@ -37,8 +37,9 @@ def test_bf16_fc(isa, rows, depth, columns):
 
 
 @pytest.mark.parametrize("stride", [1, 2])
-def test_bf16_convolution(isa, stride):
-    x, w = in_bf16(noise(2, 70, 11, 13)), in_bf16(noise(40, 70, 3, 3))
+@pytest.mark.parametrize(("channels", "width"), [(70, 13), (20, 49), (96, 70)])
+def test_bf16_convolution(isa, stride, channels, width):
+    x, w = in_bf16(noise(2, channels, 11, width)), in_bf16(noise(40, channels, 3, 3))
     b = Builder()
     y = b.op("conv2d", {"Input": b.input("x", x.shape), "Filter": w}, "Output", strides=[stride] * 2, paddings=[1, 1])
     assert_close(run(b.program(y), x, precision="low")[0], reference.conv2d(x, w, (stride, stride), (1, 1, 1, 1)))
@@ -77,11 +78,12 @@ def test_int8_fc_is_exact(isa, rows, depth, columns):
 
 
 @pytest.mark.parametrize("kernel", [1, 3])
-def test_int8_convolution_is_exact(isa, kernel):
-    x, rounded = off_the_ties((2, 70, 9, 13), 0.7)
+@pytest.mark.parametrize(("channels", "width"), [(70, 13), (36, 49), (96, 70)])
+def test_int8_convolution_is_exact(isa, kernel, channels, width):
+    x, rounded = off_the_ties((2, channels, 9, width), 0.7)
     b = Builder()
     source = quantized(b, b.input("x", x.shape), 0.7)
-    name, w = int8_weights(b, (40, 70, kernel, kernel), 0)
+    name, w = int8_weights(b, (40, channels, kernel, kernel), 0)
     y = b.op("conv2d", {"Input": source, "Filter": name}, "Output", paddings=[1, 1])
     actual, kernels = run(b.program(b.op("relu", {"X": y})), x)
     assert_close(actual, np.maximum(reference.conv2d(rounded, w, paddings=(1, 1, 1, 1)), 0))
