@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -64,7 +65,7 @@ def lowers(
     """Use a function for every operator type whose class derives from `base`, given as "module.Class" of pyx/."""
     module, name = base.split(".")
     op_types = ops.types()
-    base_class = getattr(getattr(_native, module), name)
+    base_class = getattr(importlib.import_module(f"{_native.__name__}.{module}"), name)
 
     def add(lower: Lower) -> Lower:
         for op_type in op_types:
