@@ -249,6 +249,7 @@ cdef class Blend(ImageOperator):
             if (images, height * blend.repeat_y, width * blend.repeat_x, channels) != self.x.shape:
                 self.decline()
             self.accept_pitch(self.addend)
+        self.overwritable = self.addend if blend.repeat_y == blend.repeat_x == 1 else None
         self.declare_result("Out", image.channels, image.height, image.width)
         blend.kernel, blend.work_per_pixel = self.kernels.blend_rows, 8 * image.channels
         return self.finish_plan()

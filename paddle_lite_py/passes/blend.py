@@ -36,6 +36,11 @@ def _enlargement(graph: Graph, name: str) -> tuple[str, list[int]] | None:
     return (source, [int(s) for s in scales[:2]]) if scales and set(scales) <= {1, 2, 4, 8, 16} else None
 
 
+def _is_rounded_convolution(graph: Graph, name: str) -> bool:
+    rounding = graph.sole_producer(name, "round_to_levels")
+    return rounding is not None and graph.sole_producer(rounding.input("X")[0], *CONVS) is not None
+
+
 @rule(RULES, "elementwise_add")
 def add_to_blend(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     for image, other in operand_orders(op):
@@ -44,7 +49,8 @@ def add_to_blend(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
         blend, enlarged = graph.sole_producer(image, "blend"), _enlargement(graph, other)
         if blend is not None and not blend.input("Addend"):
             fused = redirected(blend, result_of(op))
-        elif enlarged is not None:
+        # A convolution that rounds its result cannot add a residual, but it can run in a chain with this.
+        elif enlarged is not None or _is_rounded_convolution(graph, image):
             fused = OpDesc("blend", {"X": [image]}, op.outputs)
         else:
             continue

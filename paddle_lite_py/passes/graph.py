@@ -16,7 +16,6 @@ from .. import ops
 from ..framework import BlockDesc, Error, LoDTensor, OpDesc, ProgramDesc, Scope, VarDesc, dataflow
 from ..framework.descs import RUN_ONCE
 
-
 Shape = tuple[int, ...]
 Rewrite = Callable[["Graph", OpDesc], "list[OpDesc] | None"]
 

@@ -86,12 +86,23 @@ def dequantize_product(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 @rule(LOWERING, "scale")
 def scale_the_step(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     scaled = as_scaled(op)
-    rounding = graph.sole_producer(op.input("X")[0], "round_to_levels")
+    rounding = graph.producer(op.input("X")[0], "round_to_levels")
     if scaled is None or scaled.shift or rounding is None:
         return None
     fused = redirected(rounding, result_of(op))
     fused.attrs["levels"] = [*rounding.attrs["levels"][:3], rounding.attrs["levels"][3] * scaled.factor]
     return [fused]
+
+
+@rule(LOWERING, "round_to_levels")
+def round_once(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
+    """Exporters quantise a value again for each of its readers."""
+    key = (op.input("X")[0], *op.attrs["levels"])
+    earlier = graph.producer(graph.cache.get(key, ""), "round_to_levels")
+    if earlier is not None and earlier is not op and (earlier.inputs, earlier.attrs) == (op.inputs, op.attrs):
+        return graph.forward(result_of(op), result_of(earlier))
+    graph.cache[key] = result_of(op)
+    return None
 
 
 def _as_levels(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

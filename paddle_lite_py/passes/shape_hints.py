@@ -36,7 +36,7 @@ def _shape_of_result(op: OpDesc, source: Shape | None, other: Shape | None) -> S
         return (-1, other[0] if op.type in CONVS else -1, *((1, 1) if single and op.type in CONVS else (-1, -1)))
     if op.type in ("reshape2", "reshape") and op.attrs.get("shape") and not op.input("Shape"):
         return (-1,) * len(op.input("ShapeTensor") or op.attrs["shape"])
-    if source is None or op.type in _SAME_SHAPE:
+    if source is None or op.type in _SAME_SHAPE or "quantize" in op.type:
         return source
     if op.type in ("pool2d", *INTERPOLATIONS) and is_nchw(op) and len(source) == 4:
         return (*source[:2], *((1, 1) if is_global_pool(op) else (-1, -1)))

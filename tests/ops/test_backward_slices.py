@@ -1,6 +1,7 @@
 """Paddle 2.6 and Paddle 3 read the end of a backward slice differently. The answers are each version's own."""
 
 import numpy as np
+
 from examples import gives
 
 X = {"Input": [0, 1, 2, 3]}

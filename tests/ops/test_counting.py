@@ -1,4 +1,5 @@
 import numpy as np
+
 from examples import gives, refuses
 
 X = {"X": [5, 2, 2, 5, 1]}

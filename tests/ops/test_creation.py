@@ -1,7 +1,7 @@
 import numpy as np
-from examples import gives, refuses
 
 import paddle_lite_py as pl
+from examples import gives, refuses
 
 BATCH = np.zeros((3, 5))
 

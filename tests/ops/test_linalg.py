@@ -1,6 +1,7 @@
 import numpy as np
-from examples import gives, refuses
 from support import noise, run_op, run_tensors
+
+from examples import gives, refuses
 
 A = [[1.0, 2], [3, 4]]
 LOWER = [[2.0, 0], [1, 3]]

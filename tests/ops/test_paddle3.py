@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from examples import gives, refuses
 
 import paddle_lite_py as pl
+from examples import gives, refuses
 
 nan = np.nan
 BYTES, COUNTS = np.int8([-8, 3, -8, 3]), np.int8([1, 1, 9, -1])

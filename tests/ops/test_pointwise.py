@@ -1,4 +1,5 @@
 import numpy as np
+
 from examples import gives, refuses
 
 NAN = float("nan")

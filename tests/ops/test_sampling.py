@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from examples import refuses
 from support import run_op
+
+from examples import refuses
 
 COUNT = 20000
 BATCH = {"Input": np.zeros((COUNT, 2))}

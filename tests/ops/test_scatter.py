@@ -1,4 +1,5 @@
 import numpy as np
+
 from examples import gives, refuses
 
 M = [[1, 2, 3], [4, 5, 6]]

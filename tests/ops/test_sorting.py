@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
-from examples import gives, refuses
 from support import run_op
+
+from examples import gives, refuses
 
 X = {"X": [[3, 1, 3], [2, 5, 4]]}
 NAN = float("nan")

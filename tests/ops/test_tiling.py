@@ -1,7 +1,7 @@
 import numpy as np
-from examples import gives, refuses
 
 import paddle_lite_py as pl
+from examples import gives, refuses
 
 M = [[1, 2, 3], [4, 5, 6]]
 

@@ -1,4 +1,5 @@
 import numpy as np
+
 from examples import gives, refuses
 
 X = {"X": [[3.0, -4], [0, 12]]}
