@@ -44,9 +44,7 @@ def main() -> None:
         )
         changed = sum(a != b for a, b in zip(normal, low, strict=True))
         right = [count_right(read, list(truth)) for read in (normal, low)]
-        print(
-            f"1/{shrink} resolution, of {args.lines} lines: {right[0]} right, {right[1]} at low precision, {changed} changed"
-        )
+        print(f"1/{shrink} size, {args.lines} lines: {right[0]} right, {right[1]} at low precision, {changed} changed")
 
     page = as_input(render_page()[0].crop((0, 0, 960, 1312)))
     masks = [pl.Predictor(args.detector, precision=p).run([page])[0] > _TEXT_THRESHOLD for p in ("normal", "low")]

@@ -44,9 +44,9 @@ def chart(title: str, models: dict[str, Figures]) -> str:
     for model, figures in models.items():
         shapes.append(f'<text x="10" y="{y + 22}">{escape(model)}</text>')
         for engine, value in figures.items():
-            width = round(_BAR_WIDTH * value / max(figures.values()))
+            width, colour = round(_BAR_WIDTH * value / max(figures.values())), _COLOURS[engine]
             shapes.append(
-                f'<rect x="{_LABEL_WIDTH}" y="{y}" width="{width}" height="{_BAR_HEIGHT - 1}" fill="{_COLOURS[engine]}"/>'
+                f'<rect x="{_LABEL_WIDTH}" y="{y}" width="{width}" height="{_BAR_HEIGHT - 1}" fill="{colour}"/>'
             )
             shapes.append(f'<text x="{_LABEL_WIDTH + width + 5}" y="{y + 10}" font-size="11">{_short(value)}</text>')
             y += _BAR_HEIGHT

@@ -65,7 +65,7 @@ class _Pooling(Operator):
         return _bins(starts, np.minimum(starts + length, size + pads[0]), size)
 
 
-def _candidates(x: np.ndarray, axis: int, bins: _Bins, filler: float) -> np.ndarray:
+def _candidates(x: np.ndarray, axis: int, bins: _Bins, filler: float | np.floating) -> np.ndarray:
     """`x` with `axis` replaced by [longest, windows], and `filler` where a window has no value."""
     values = x.take(bins.positions.T, axis)
     return values if bins.inside.all() else np.where(_along(bins.inside.T, axis, x.ndim), values, filler)

@@ -97,7 +97,7 @@ def gate_into_convolution(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 
 @rule(RULES, "pool2d")
 def average_before_widening(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    """The mean of a linear 1x1 convolution is that convolution of the mean, which spares a pass over the wider image."""
+    """The mean of a linear 1x1 convolution is that convolution of the mean, which spares a pass over its result."""
     conv = graph.producer(op.input("X")[0], *CONVS)
     if conv is None or not is_global_pool(op) or op.attrs.get("pooling_type") != "avg" or is_nchw(op) or is_nchw(conv):
         return None
