@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from Cython.Build import cythonize
-from setuptools import Extension, find_packages, setup
+from setuptools import Extension, find_namespace_packages, setup
 from setuptools.command.build_ext import build_ext
 
 WINDOWS = sys.platform == "win32"
@@ -101,16 +101,10 @@ def declarations_as_package() -> str:
 
 
 setup(
-    packages=[*find_packages(include=["paddle_lite_py*"]), "paddle_lite_py._demo"],
+    packages=[*find_namespace_packages(include=["paddle_lite_py*"]), "paddle_lite_py._demo"],
     package_dir={"paddle_lite_py._demo": "models/ocr"},
     package_data={
-        "paddle_lite_py": [
-            "py.typed",
-            "_native/*.pyi",
-            "compat/_path/*.py",
-            "formats/paddle26/*.jsonl",
-            "opencl/kernels/*.cl",
-        ],
+        "paddle_lite_py": ["py.typed", "_native/*.pyi", "formats/paddle26/*.jsonl", "opencl/kernels/*.cl"],
         "paddle_lite_py._demo": ["model", "params", "line.npy"],
     },
     ext_modules=extensions(),

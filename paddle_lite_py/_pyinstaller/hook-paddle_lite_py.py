@@ -2,5 +2,6 @@
 
 from PyInstaller.utils.hooks import collect_data_files, collect_submodules
 
-hiddenimports = collect_submodules("paddle_lite_py", filter=lambda name: "._pyinstaller" not in name)
+# The OpenCL package does not import without its extra, and is then left out.
+hiddenimports = collect_submodules("paddle_lite_py", filter=lambda name: "._pyinstaller" not in name, on_error="ignore")
 datas = collect_data_files("paddle_lite_py", excludes=["**/*.pyi"])
