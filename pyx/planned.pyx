@@ -114,6 +114,14 @@ cdef class PlannedOperator(Operator):
         except Declined:
             self.compute_general()
 
+    def release(self):
+        """Undo the reference cycles of the last plan, so that its memory and threads need not wait for a collection."""
+        cdef Value value
+        self._segment = None
+        for values in (self._results or {}).values():
+            for value in values:
+                value.root = None
+
     def compute_general(self):
         """By default, other floating types are computed in float32."""
         dtype = self.input(self.data_slots[0]).dtype
@@ -133,7 +141,9 @@ cdef class PlannedOperator(Operator):
         for slot, arrays in inputs.items():
             for name, array in zip(names[slot], arrays):
                 scope.var(name)._value = LoDTensor(array)
-        type(self)(names, {slot: [slot] for slot in outputs}, attrs, scope).compute()
+        twin = type(self)(names, {slot: [slot] for slot in outputs}, attrs, scope)
+        twin.compute()
+        twin.release()
         results = {slot: scope.var(slot).get_tensor()._array for slot in outputs}
         return {slot: array for slot, array in results.items() if array is not None}
 

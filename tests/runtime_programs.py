@@ -38,6 +38,15 @@ def doubling_loop():
     return pl.Program(pl.ProgramDesc([main, body]))
 
 
+def long_product():
+    """x [N, 512] -> x, by way of 2,000 products in one segment"""
+    builder = Builder()
+    x, identity = builder.input("x", [-1, 512]), builder.weight(np.eye(512, dtype="float32"))
+    for _ in range(2000):
+        x = builder.op("matmul_v2", {"X": x, "Y": identity})
+    return builder.program(x)
+
+
 def counter():
     """x -> x + the number of earlier runs"""
     builder = Builder()

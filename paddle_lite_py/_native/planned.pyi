@@ -11,3 +11,4 @@ class PlannedOperator(Operator):
     plannable: bool
     flops: float
     method: str
+    def release(self) -> None: ...

@@ -75,6 +75,10 @@ def shared_with_owner(owner: OpDesc) -> set[str]:
     return {*owner.input_names, *owner.output_names, *(v for values in listed for v in values if isinstance(v, str))}
 
 
+def non_tensor_names(program: ProgramDesc) -> set[str]:
+    return {var.name for block in program.blocks for var in block.vars if var.kind != "lod_tensor"}
+
+
 def constant_names(program: ProgramDesc) -> set[str]:
     """Persistable tensors that no operator writes."""
     blocks = [program.blocks[index] for index in reachable_blocks(program)]

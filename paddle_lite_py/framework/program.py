@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import threading
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 from .dataflow import check_blocks
 from .descs import BlockDesc, OpDesc, ProgramDesc
 from .errors import Error
+from .locking import Locking
 from .pruning import Names, prune
 from .scope import Scope
 
@@ -23,7 +23,7 @@ class Services(Protocol):
     def call(self, program: Program, values: tuple[Any, ...], named: dict[str, Any]) -> Any: ...
 
 
-class Program:
+class Program(Locking):
     """A program as saved, its optimized variant, and the scope that holds the weights of both.
 
     `Loader` and `express.build` make one. `Program()` has one empty block, to which operators can be appended.
@@ -36,7 +36,7 @@ class Program:
         self.scope = Scope() if scope is None else scope
         self._optimized: ProgramDesc | None = None
         self._optimized_from: list[OpDesc] = []
-        self._lock = threading.Lock()
+        self._new_lock()
 
     @property
     def optimize_program(self) -> ProgramDesc:

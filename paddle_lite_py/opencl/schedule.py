@@ -46,8 +46,9 @@ class DeviceScheduler(Scheduler):
         scope: Scope,
         context: DeviceContext,
         kept: Set[str],
+        not_tensors: Set[str],
     ) -> None:
-        super().__init__(program, index, operators, scope, context, kept)
+        super().__init__(program, index, operators, scope, context, kept, not_tensors)
         self._device, self._descs = context, program.blocks[index].ops
         self._declined: set[int] = set()
         self._twins: dict[int, Operator] = {}

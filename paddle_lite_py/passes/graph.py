@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import ops
-from ..framework import BlockDesc, Error, LoDTensor, OpDesc, ProgramDesc, Scope, VarDesc, dataflow
+from .._native.operator import OPERATOR_FAULTS
+from ..framework import BlockDesc, LoDTensor, OpDesc, ProgramDesc, Scope, VarDesc, dataflow
 from ..framework.descs import RUN_ONCE
 
 Shape = tuple[int, ...]
@@ -51,6 +52,7 @@ class Workspace:
             if isinstance(held, LoDTensor) and held._array is not None:
                 self.constants[name] = held
         self._stored = set(self.constants)
+        self.not_tensors = dataflow.non_tensor_names(program)
         self._taken = {
             *self.vars,
             *(n for b in program.blocks for op in b.ops for n in op.input_names + op.output_names),
@@ -114,7 +116,7 @@ class Graph:
                 self._pinned.update(dataflow.reads(program, op), written)
         local = {var.name for var in block.vars if not var.persistable}
         self._pinned.update(writes - local, changing)
-        self._unruly = changing.union(name for name, var in workspace.vars.items() if var.kind != "lod_tensor")
+        self._unruly = changing
         for op in self._ops:
             self._link(op)
         for op in reversed(self._ops):
@@ -221,7 +223,7 @@ class Graph:
         known = ops._find(op.type)
         if known is None or not known.pure or not outputs or op.attrs.get(RUN_ONCE) or dataflow.sub_blocks(op):
             return
-        if self._unruly.isdisjoint(inputs + outputs):
+        if self._unruly.isdisjoint(names := inputs + outputs) and self._workspace.not_tensors.isdisjoint(names):
             self._free[key] = result_of(op), outputs
             for name in outputs:
                 self._producers[name] = op
@@ -256,6 +258,6 @@ class Graph:
 def _attempt(rewrite: Rewrite, graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     try:
         return rewrite(graph, op)
-    except (Error, ValueError, TypeError, LookupError, ArithmeticError):
+    except OPERATOR_FAULTS:
         # A malformed operator is left as it is, to report its own fault when it is built or run.
         return None

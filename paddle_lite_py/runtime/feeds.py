@@ -11,10 +11,11 @@ from ..framework import Error, LoDTensor, VarDesc
 def in_feed_order(names: list[str], feeds: Any) -> Sequence[Any]:
     """`feeds` is a mapping by name, a list in order, or the one value."""
     if isinstance(feeds, Mapping):
-        if unknown := [name for name in feeds if name not in names]:
-            raise Error(f"the model has no input {unknown[0]!r}; its inputs are {names}")
-        if missing := [name for name in names if name not in feeds]:
-            raise Error(f"input {missing[0]!r} is missing; the model's inputs are {names}")
+        if feeds.keys() != (expected := set(names)):
+            if unknown := [name for name in feeds if name not in expected]:
+                raise Error(f"the model has no input {unknown[0]!r}; its inputs are {names}")
+            missing = next(name for name in names if name not in feeds)
+            raise Error(f"input {missing!r} is missing; the model's inputs are {names}")
         return [feeds[name] for name in names]
     values = feeds if isinstance(feeds, list | tuple) else [feeds]
     if len(values) != len(names):

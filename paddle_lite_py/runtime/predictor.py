@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..formats import Loader
 from ..framework import Error, LoDTensor, Program, VarDesc
+from ..framework.locking import Locking
 from ..framework.pruning import Names
 from .executor import Executor
 from .feeds import checked_feed, in_feed_order
@@ -21,7 +21,7 @@ Feed = ArrayLike | LoDTensor
 Feeds = Mapping[str, Feed] | Sequence[Feed] | np.ndarray | LoDTensor
 
 
-class Predictor:
+class Predictor(Locking):
     """Runs a model, given as a path or a Program. Calls on one predictor take turns; clones run in parallel.
 
     `inputs` and `outputs` choose the ends as `Program.prune` does. Settings left as None come from `Runtime`.
@@ -44,10 +44,11 @@ class Predictor:
         if inputs is not None or outputs is not None:
             self._program = self._program.prune(inputs, outputs)
         origin = self._program.origin_program
-        self._inputs = [origin.blocks[0].find_var(name) or VarDesc(name) for name in origin.input_names]
+        declared = {var.name: var for var in reversed(origin.blocks[0].vars)}
+        self._inputs = [declared.get(name) or VarDesc(name) for name in origin.input_names]
         self._outputs = origin.output_names
         self._executor = Executor._private(self._program, optimize, settings)
-        self._lock = threading.Lock()
+        self._new_lock()
 
     @property
     def settings(self) -> Settings:
@@ -77,7 +78,7 @@ class Predictor:
         twin = object.__new__(type(self))
         vars(twin).update(vars(self))
         twin._executor = self._executor._clone()
-        twin._lock = threading.Lock()
+        twin._new_lock()
         return twin
 
     __copy__ = clone
@@ -102,20 +103,28 @@ class Predictor:
                 for var, tensor in zip(self._inputs, tensors, strict=True):
                     scope.var(var.name)._value = tensor
                 self._executor.run_block(0)
-                return [self._take_output(name) for name in self._outputs]
+                return self._take_outputs()
             finally:
                 self._executor._context.fresh_arrays = []
                 for tensor in tensors:
                     tensor._array = None
 
-    def _take_output(self, name: str) -> LoDTensor:
-        variable = self._executor.scope.find_var(name)
-        held = variable._value if variable else None
-        if not isinstance(held, LoDTensor) or held._array is None:
-            raise Error(f"the model left no tensor in its output {name!r}")
-        # An array that the last segment allocated is handed over. Any other may be a view of an input or a weight.
-        context, array = self._executor._context, held._array
-        result = LoDTensor(array if any(array is fresh for fresh in context.fresh_arrays) else array.copy())
-        context.fresh_arrays = [fresh for fresh in context.fresh_arrays if not np.may_share_memory(fresh, array)]
-        result._lod = held._lod
-        return result
+    def _take_outputs(self) -> list[LoDTensor]:
+        """An array that the last segment allocated is handed over. Any other may be a view of an input or a weight."""
+        scope, fresh = self._executor.scope, set(map(id, self._executor._context.fresh_arrays))
+        handed_over: dict[int, list[np.ndarray]] = {}
+        results = []
+        for name in self._outputs:
+            variable = scope.find_var(name)
+            held = variable._value if variable else None
+            if not isinstance(held, LoDTensor) or held._array is None:
+                raise Error(f"the model left no tensor in its output {name!r}")
+            array = held._array
+            siblings = handed_over.setdefault(id(array if array.base is None else array.base), [])
+            if id(array) not in fresh or (siblings and any(np.may_share_memory(array, each) for each in siblings)):
+                array = array.copy()
+            else:
+                siblings.append(array)
+            results.append(result := LoDTensor(array))
+            result._lod = held._lod
+        return results

@@ -41,12 +41,13 @@ class Scheduler:
         scope: Scope,
         context: Context,
         kept: Set[str],
+        not_tensors: Set[str],
     ) -> None:
         self._operators, self._scope, self._context = operators, scope, context
         block = program.blocks[index]
         self._reads = [dataflow.reads(program, op) for op in block.ops]
         self._writes = [dataflow.writes(program, op) for op in block.ops]
-        self._not_tensors = {v.name for each in program.blocks for v in each.vars if v.kind != "lod_tensor"}
+        self._not_tensors = not_tensors
         self._temporary = {v.name for v in block.vars if not v.persistable and v.kind == "lod_tensor"}
         self._temporary -= {*kept, *self._read_before_written()}
         self._last_reads = self._find_last_reads()
@@ -82,7 +83,8 @@ class Scheduler:
 
     def _find_shape_arithmetic(self) -> set[Operator]:
         """Operators whose results follow from shapes and constants alone."""
-        known = set(self._context.constants)
+        constants = self._context.constants
+        known = {name for reads in self._reads for name in reads if name in constants}
         found = set()
         for position, operator in enumerate(self._operators):
             values = [

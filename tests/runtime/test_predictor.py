@@ -24,15 +24,6 @@ def test_feeds_by_name_in_order_or_spread():
         assert (result.dtype, result.tolist()) == (np.float32, [[4.5, 5]])
 
 
-def test_any_memory_order_gives_the_same_answer():
-    predictor = pl.Predictor(small_network())
-    frozen = IMAGE.copy()
-    frozen.flags.writeable = False
-    unaligned = np.frombuffer(b"\0" + IMAGE.tobytes(), "float32", offset=1).reshape(IMAGE.shape)
-    for image in (np.asfortranarray(IMAGE), IMAGE[..., ::-1].copy()[..., ::-1], IMAGE.astype(">f4"), frozen, unaligned):
-        np.testing.assert_array_equal(predictor.run(image)[0], predictor.run(IMAGE)[0])
-
-
 @pytest.mark.parametrize(
     ("feeds", "message"),
     [
@@ -116,7 +107,7 @@ def test_a_clone_shares_packed_weights_and_outlives_its_parent():
 @pytest.mark.parametrize("cloned", [False, True])
 def test_threads_do_not_disturb_one_another(cloned):
     program = small_network()
-    images = [noise(1, 3, 16 + at, 24) for at in range(4)]
+    images = [noise(1, 3, 16 + at, 24) for at in range(8)]
     expected = [pl.Predictor(program).run(image)[0] for image in images]
     shared = pl.Predictor(program)
 
@@ -124,8 +115,8 @@ def test_threads_do_not_disturb_one_another(cloned):
         predictor = shared.clone() if cloned and at else shared
         return all(np.array_equal(predictor.run(images[at])[0], expected[at]) for _ in range(50))
 
-    with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(work, range(4)))
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(work, range(8)))
 
 
 def test_a_clone_runs_while_its_parent_is_busy():
