@@ -95,6 +95,16 @@ void parallel_range(Threads& threads, Index count, Index values, const Body& bod
   });
 }
 
+// sum += a * b, for loops whose accumulators fill the registers. Left to itself, GCC moves the 16 of AVX2 about and
+// spills one, which halves the speed.
+PL_INLINE void accumulate(Vec& sum, Vec a, Vec b) {
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(_MSC_VER)
+  asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.v) : "x"(a.v), "x"(b.v));
+#else
+  sum = fma(a, b, sum);
+#endif
+}
+
 // Loads and stores of a whole vector, or of its first lanes.
 struct Whole {
   PL_INLINE Vec get(const float* p) const { return load(p); }

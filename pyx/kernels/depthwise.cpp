@@ -51,7 +51,7 @@ PL_INLINE void tile(const Row& r, Index x, Index count, Index c, Access access) 
           PL_UNROLL
           for (int kx = 0; kx < Kernel; ++kx) {
             const int i = (j - kx) / Stride;
-            if (j >= kx && (j - kx) % Stride == 0 && i < Width) sums[i] = fma(value, taps[kx], sums[i]);
+            if (j >= kx && (j - kx) % Stride == 0 && i < Width) accumulate(sums[i], value, taps[kx]);
           }
         }
         input += pixel;

@@ -12,7 +12,8 @@ constexpr int kMaxPanelVectors = kPanelVectors + 1;
 
 constexpr int tile_rows(int vectors) {
   if (kRegisters == 32) return vectors <= 2 ? 12 : 24 / vectors;
-  return vectors == 1 ? 8 : 12 / vectors;
+  // SSE2 has no fused multiply-add, so it needs spare registers for the products.
+  return vectors == 1 ? 8 : kLanes == 4 ? 9 / vectors : 12 / vectors;
 }
 constexpr int kMaxTileRows = tile_rows(1);
 
@@ -24,7 +25,10 @@ struct Panels {
   int vectors(Index panel) const { return int(ceil_div(width(panel), kLanes)); }
 };
 
-// Memory to fetch into L2 while a tile computes, `step` floats for every two values of k. Spreading it evenly
+// Narrow vectors unroll further, since the loop itself is then a larger share of the instructions.
+constexpr int kStepDepth = kLanes == 16 ? 2 : 4;
+
+// Memory to fetch into L2 while a tile computes, `step` floats for every kStepDepth values of k. Spreading it evenly
 // over the work keeps the fetches from holding up the loads.
 struct Lookahead {
   const float* at;
@@ -38,7 +42,7 @@ PL_INLINE Lookahead look_ahead(const float* at, Index floats, Index steps) {
 
 // The steps that multiply_rows takes, at least.
 PL_INLINE Index steps_of(Index rows, int vectors, Index k) {
-  return max(Index(float(rows) / tile_rows(vectors) + 0.9f) * (k / 2), 1);
+  return max(Index(float(rows) / tile_rows(vectors) + 0.9f) * (k / kStepDepth), 1);
 }
 
 // A run of rows against one panel.

@@ -14,7 +14,7 @@ PL_INLINE void multiply_step(Vec (&sums)[Rows * Vectors], const float* b, const 
   for (int r = 0; r < Rows; ++r) {
     const Vec a = splat(element(r));
     PL_UNROLL
-    for (int v = 0; v < Vectors; ++v) sums[r * Vectors + v] = fma(a, weights[v], sums[r * Vectors + v]);
+    for (int v = 0; v < Vectors; ++v) accumulate(sums[r * Vectors + v], a, weights[v]);
   }
 }
 
@@ -77,8 +77,8 @@ void multiply_tiles(Tile& t, Index count) {
           PL_OPAQUE(a[g]);
         }
       };
-      for (const float* end = b + (t.k & ~Index(1)) * kWidth; b != end;) steps(Int<2>{});
-      if (t.k & 1) steps(Int<1>{});
+      for (const float* end = b + (t.k & -kStepDepth) * kWidth; b != end;) steps(Int<kStepDepth>{});
+      for (Index rest = t.k & (kStepDepth - 1); rest > 0; --rest) steps(Int<1>{});
       t.ahead[0].at = first_ahead;
       t.ahead[1].at = second_ahead;
     } else {
