@@ -8,15 +8,30 @@ python=$(command -v "${PYTHON:-python}")
 PYTHONPATH=$(cd "$(dirname "$0")/.." && pwd)
 export PYTHONPATH
 
-# qemu warns of each system feature that it does not emulate.
-emulated() { qemu-x86_64 -cpu "$cpu,check=off" "$python" -B "$@"; }
+# Without check=off, qemu warns of each system feature that it does not emulate.
+emulated() { qemu-x86_64 -cpu "$cpu,check=off" "$python" -Bu "$@"; }
 
 for cpu in ${CPUS:-Nehalem SandyBridge Haswell}; do
   echo "== $cpu"
-  emulated -c 'from paddle_lite_py._native.context import Context; print("kernels:", Context().instruction_set)'
-  if [ $# -gt 0 ]; then
-    emulated "$1/run.py" "$1/real.tar.xz" -k '^ppocr_v._(det|rec|cls)$' --timeout 1800
-  else
+  if [ $# -eq 0 ]; then
     emulated -m paddle_lite_py demo | grep -F 'Hello from paddle-lite-py: 6 * 7 = 42!'
+    continue
   fi
+  # The suite's own runner runs each case twice, and emulated arithmetic is slow.
+  PYTHONPATH="$PYTHONPATH:$1" emulated - "$1/real.tar.xz" <<'PYTHON'
+import sys
+
+import cases
+
+import paddle_lite_py as pl
+from paddle_lite_py._native.context import instruction_sets
+
+folders = {folder.name: folder for folder in cases.unpack(sys.argv[1])}
+for name in ("ppocr_v2_cls", "ppocr_v4_rec", "ppocr_v4_det"):
+    case, inputs, (expected,) = cases.load(folders[name])
+    (actual,) = pl.Predictor(folders[name]).run(inputs)
+    if problem := cases.mismatch(case["outputs"][0], expected, actual, None, case["tolerance"]):
+        sys.exit(f"{name}: {problem}")
+    print(f"{name}: as Paddle, on the {instruction_sets()[-1]} kernels")
+PYTHON
 done
