@@ -17,6 +17,13 @@ KERNELS = Path("pyx/kernels")
 KERNEL_HOST = "context"
 
 BASE_FLAGS = ["/std:c++17"] if WINDOWS else ["-std=c++17", "-O2", "-g0", "-fvisibility=hidden"]
+# For tools/test_sanitizers.sh. Kernels form pointers outside their buffers, to prefetch and to pad.
+SANITIZER_FLAGS = (
+    ["-fsanitize=address,undefined", "-fno-sanitize=pointer-overflow", "-fno-sanitize-recover=all", "-DPL_SANITIZE"]
+    if os.environ.get("PADDLE_LITE_PY_SANITIZE")
+    else []
+)
+BASE_FLAGS += [*SANITIZER_FLAGS, "-g1"] if SANITIZER_FLAGS else []
 KERNEL_FLAGS = (
     []
     if WINDOWS
@@ -73,7 +80,7 @@ def extensions() -> list[Extension]:
             include_dirs=["pyx"],
             depends=[str(header) for header in Path("pyx").rglob("*.h") if is_seen_by(source.stem, header)],
             extra_compile_args=BASE_FLAGS + os.environ.get("PADDLE_LITE_PY_MODULE_FLAGS", "").split(),
-            extra_link_args=["-s", "-pthread"] if sys.platform == "linux" else [],
+            extra_link_args=[*(SANITIZER_FLAGS or ["-s"]), "-pthread"] if sys.platform == "linux" else [],
         )
         for source in sorted(Path("pyx").glob("*.pyx"))
         if not only or source.stem in only.split(",")

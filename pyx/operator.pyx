@@ -4,12 +4,13 @@ import numpy as np
 
 from paddle_lite_py.framework import Error, LoDTensor
 from paddle_lite_py.framework.dtypes import dtype_of
+from paddle_lite_py.framework.limits import within_limits
 
 registry = {}
 cdef dict _type_of_class = {}
 cdef object _REQUIRED = object()
 # What NumPy and Python raise when a model's attributes or shapes make no sense.
-OPERATOR_FAULTS = (Error, ValueError, TypeError, LookupError, ArithmeticError, MemoryError)
+OPERATOR_FAULTS = (Error, ValueError, TypeError, AttributeError, LookupError, ArithmeticError, MemoryError)
 
 
 def class_name(op_type):
@@ -216,6 +217,9 @@ cdef class Operator:
 
     cdef _store(self, variable, array, lod):
         array = np.asarray(array)
+        # A broadcast or an empty array can have any shape at no cost. Others are spared the full check.
+        if array.ndim > 6 or not 0 < array.size < 1 << 28:
+            within_limits(array.shape, array.dtype)
         if self._scalar_as_vector and array.ndim == 0:
             array = array.reshape(1)
         if lod is None:

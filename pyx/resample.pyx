@@ -71,7 +71,7 @@ cdef class Pool2d(ImageOperator):
         self.pool.y.kernel, self.pool.x.kernel = kernel
         self.pool.y.stride, self.pool.x.stride = strides
         self.pool.y.pad, self.pool.x.pad = pads[0][0], pads[1][0]
-        ceil = self.attr("ceil_mode", False)
+        ceil = bool(self.attr("ceil_mode", False))
         # Paddle divides towards zero, so a window somewhat larger than the image still gives one output.
         return tuple([int((n + sum(p) - w + (s - 1) * ceil) / s) + 1 for n, p, w, s in zip(sizes, pads, kernel, strides)])
 

@@ -35,6 +35,12 @@ cdef extern from "engine/offsets.h" namespace "pl":
         void give_back(Index offset)
 
 
+cdef extern from "engine/fences.h" namespace "pl" nogil:
+    const bint kFenced
+    void forbid(const void* begin, Index size)
+    void allow(const void* begin, Index size)
+
+
 cdef extern from "engine/float_mode.h" namespace "pl" nogil:
     uint64_t enter_kernel_float_mode()
     void set_float_mode(uint64_t)
@@ -154,6 +160,8 @@ cdef class Segment:
             self._allocate()
             self._execute()
             self._publish()
+        except MemoryError as error:
+            raise Error(f"out of memory: {error}") from None
         finally:
             for value in self._inputs:
                 value.array = None
@@ -415,18 +423,14 @@ cdef class Segment:
 
     cdef _allocate(self):
         cdef Value value, root
-        cdef char* arena
+        cdef char* arena = self._context.arena(self._arena_bytes)
         cdef size_t index
-        try:
-            arena = self._context.arena(self._arena_bytes)
-            for root in self._heap:
-                if root.size < 1024:
-                    root.array = np.empty(root.shape, root.dtype)
-                else:
-                    root.array = aligned_bytes(root.size * root.item_size).view(root.dtype).reshape(root.shape)
-                root.memory.data = address(root.array)
-        except MemoryError as error:
-            raise Error(f"out of memory: {error}") from None
+        for root in self._heap:
+            if root.size < 1024:
+                root.array = np.empty(root.shape, root.dtype)
+            else:
+                root.array = aligned_bytes(root.size * root.item_size).view(root.dtype).reshape(root.shape)
+            root.memory.data = address(root.array)
         for value in self._computed:
             root = value.root
             if root is not None:
@@ -462,6 +466,9 @@ cdef class Segment:
             while done[0] < self._steps.size() and now < deadline:
                 step = &self._steps[done[0]]
                 step.started = now
+                if kFenced:
+                    with gil:
+                        self._fence(step)
                 if step.chain < 0:
                     (<PlannedOperator>self._executed[step.first]).execute()
                 else:
@@ -472,7 +479,25 @@ cdef class Segment:
                 done[0] += 1
         finally:
             set_float_mode(float_mode)
+            if kFenced:
+                with gil:
+                    allow(self._context.arena(self._arena_bytes), self._arena_bytes)
         return 0
+
+    cdef _fence(self, Step* step):
+        """Leave open only the step's own tensors and scratch."""
+        cdef PlannedOperator operator
+        cdef Value root
+        cdef char* arena = self._context.arena(self._arena_bytes)
+        forbid(arena, self._arena_bytes)
+        allow(arena + step.scratch_offset, 4 * step.scratch_floats)
+        for index in range(step.first, step.first + step.count):
+            operator = <PlannedOperator>self._executed[index]
+            for values in (*operator._arguments.values(), *operator._results.values()):
+                for value in values:
+                    root = (<Value>value).root
+                    if not (root is None or root.given or root.on_heap or root.in_chain):
+                        allow(arena + root.arena_offset, _extent(root))
 
     cdef _publish(self):
         cdef Value value, root

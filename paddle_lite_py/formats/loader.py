@@ -70,6 +70,8 @@ def _naming(source: StrPath) -> Iterator[None]:
         yield
     except Error as error:
         raise Error(f"{os.fspath(source)}: {error}") from None
+    except MemoryError:
+        raise Error(f"{os.fspath(source)}: out of memory") from None
     except OSError as error:
         raise Error(f"{os.fspath(source)}: {error.strerror or error}") from None
 

@@ -66,7 +66,9 @@ def writes(program: ProgramDesc, op: OpDesc) -> list[str]:
         return [name for name in op.output_names if name in results or name not in inputs]
     if len(program.blocks) == 1 or not sub_blocks(op):
         return op.output_names
-    return list(dict.fromkeys(op.output_names + [n for each in _inner_ops(program, op) for n in writes(program, each)]))
+    # Inner operators of every depth are listed already, so descending again would double the work at each level.
+    inner = [each.output_names if sub_blocks(each) else writes(program, each) for each in _inner_ops(program, op)]
+    return list(dict.fromkeys(op.output_names + [name for names in inner for name in names]))
 
 
 def shared_with_owner(owner: OpDesc) -> set[str]:

@@ -179,7 +179,10 @@ class ProgramDesc:
         return [name for op in self._ends("fetch") for name in op.input("X")]
 
     def _ends(self, op_type: str) -> list[OpDesc]:
-        return sorted((op for op in self.blocks[0].ops if op.type == op_type), key=lambda op: op.attrs.get("col", 0))
+        ends = [op for op in self.blocks[0].ops if op.type == op_type]
+        if not all(isinstance(op.attrs.get("col", 0), int | np.integer) for op in ends):
+            raise Error(f"attribute col of a {op_type} operator is not an integer")
+        return sorted(ends, key=lambda op: op.attrs.get("col", 0))
 
     def copy(self) -> ProgramDesc:
         return ProgramDesc([block.copy() for block in self.blocks], self.version, dict(self._op_versions))

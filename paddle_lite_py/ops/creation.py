@@ -7,6 +7,7 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.limits import within_limits
 
 _VALUE_LISTS = ("values", "fp32_values", "int64_values", "int32_values", "bool_values", "fp64_values", "fp16_values")
 
@@ -21,6 +22,7 @@ def requested_shape(op: Operator) -> list[int]:
         shape[op.attr("output_dim_idx", 0)] = size
     if any(size < 0 for size in shape):
         raise Error(f"cannot make a tensor of shape {shape}")
+    within_limits(shape, op.dtype_attr(default=np.float32))
     return shape
 
 
@@ -85,7 +87,8 @@ class Eye(Operator):
     def compute(self) -> None:
         rows, columns = int(self.attr("num_rows")), int(self.attr("num_columns", -1))
         dtype = self.dtype_attr(default=np.float32)
-        self.set_output("Out", np.eye(rows, rows if columns == -1 else columns, dtype=dtype))
+        rows, columns = within_limits((rows, rows if columns == -1 else columns), dtype)
+        self.set_output("Out", np.eye(rows, columns, dtype=dtype))
 
 
 @register("range")
@@ -95,6 +98,7 @@ class Range(Operator):
         start, end, step = (self.input(slot).astype(dtype).reshape(()) for slot in ("Start", "End", "Step"))
         if step == 0:
             raise Error("the step is 0")
+        within_limits([math.ceil((float(end) - float(start)) / float(step))], dtype)
         if dtype.kind != "f":
             self.set_output("Out", np.arange(int(start), int(end), int(step), dtype=dtype))
             return
@@ -109,7 +113,8 @@ class Linspace(Operator):
     def compute(self) -> None:
         dtype = self.dtype_attr(default=self.input("Start").dtype)
         start, stop = (self.input(slot).astype(dtype).item() for slot in ("Start", "Stop"))
-        points = np.linspace(start, stop, int(self.input("Num").item()))
+        (count,) = within_limits([int(self.input("Num").item())], dtype)
+        points = np.linspace(start, stop, count)
         if self.type == "logspace":
             points = self.input("Base").astype(dtype).item() ** points
         self.set_output("Out", points.astype(dtype))

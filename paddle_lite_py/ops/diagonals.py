@@ -4,6 +4,7 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.limits import within_limits
 
 
 def _diagonal_places(length: int, offset: int) -> tuple[np.ndarray, np.ndarray]:
@@ -15,7 +16,7 @@ def _embed(diagonals: np.ndarray, offset: int, padding: float = 0) -> np.ndarray
     """Square matrices, each with one vector of `diagonals` on a diagonal."""
     *batch, length = diagonals.shape
     side = length + abs(offset)
-    result = np.full((*batch, side, side), padding, diagonals.dtype)
+    result = np.full(within_limits((*batch, side, side), diagonals.dtype), padding, diagonals.dtype)
     rows, columns = _diagonal_places(length, offset)
     result[..., rows, columns] = diagonals
     return result
@@ -37,9 +38,11 @@ class TriangleIndices(Operator):
     def compute(self) -> None:
         offset = self.attr("offset", 0)
         if self.type == "tril_indices":
-            places = np.tril_indices(self.attr("rows"), offset, self.attr("cols"))
+            indices, sizes = np.tril_indices, (self.attr("rows"), self.attr("cols"))
         else:
-            places = np.triu_indices(self.attr("row"), offset, self.attr("col"))
+            indices, sizes = np.triu_indices, (self.attr("row"), self.attr("col"))
+        rows, columns = within_limits(sizes, np.int64)
+        places = indices(rows, offset, columns)
         self.set_output("out", np.array(places, self.dtype_attr(default=np.int64)))
 
 

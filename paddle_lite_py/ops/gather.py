@@ -4,6 +4,7 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ..framework.limits import within_limits
 
 
 def index_input(op: Operator, slot: str) -> np.ndarray:
@@ -108,7 +109,8 @@ class OneHot(Operator):
         inside = (ids >= 0) & (ids < depth)
         if not self.attr("allow_out_of_range", False) and not inside.all():
             raise Error(f"index {ids[~inside][0]} is out of range for a depth of {depth}")
-        result = np.zeros((x.size, depth), self.dtype_attr(default=np.float32))
+        dtype = self.dtype_attr(default=np.float32)
+        result = np.zeros(within_limits((x.size, depth), dtype), dtype)
         result[inside, ids[inside]] = 1
         # The first form replaces a last axis of length 1; the second adds an axis.
         self.set_output("Out", result.reshape(*(x.shape[:-1] if self.type == "one_hot" else x.shape), depth))

@@ -147,6 +147,9 @@ class TriangularSolve(Operator):
 @register("svd")
 class Svd(Operator):
     def compute(self) -> None:
+        # LAPACK can iterate for ever on an infinity.
+        if not np.isfinite(self.input("X")).all():
+            raise Error("X holds a value that is not finite")
         factors = np.linalg.svd(self.input("X"), self.attr("full_matrices", False))
         for slot, factor in zip(("U", "S", "VH"), factors, strict=True):
             self.set_output(slot, factor)

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.limits import within_limits
 
 Borders = list[tuple[int, int]]
 
@@ -31,10 +32,11 @@ def _pad(x: np.ndarray, borders: Borders, value: float, mode: Any = "constant") 
         raise Error("a reflected border must be narrower than the axis")
     if any(size + sum(pair) < 0 for pair, size in zip(borders, x.shape, strict=True)):
         raise Error("negative paddings remove more than the whole axis")
+    shape = within_limits([size + sum(pair) for pair, size in zip(grown, x.shape, strict=True)], x.dtype)
     if mode != "constant":
         x = np.pad(x, grown, mode)
     elif any(map(any, grown)):
-        result = np.full([size + sum(pair) for pair, size in zip(grown, x.shape, strict=True)], value, x.dtype)
+        result = np.full(shape, value, x.dtype)
         result[tuple(slice(before, before + size) for (before, _), size in zip(grown, x.shape, strict=True))] = x
         x = result
     return x[tuple(slice(max(-before, 0), after if after < 0 else None) for before, after in borders)]

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ..framework.limits import within_limits
 
 
 @register("masked_fill")
@@ -43,7 +44,8 @@ class RangeV2(Operator):
         start, end, step = (self.input(slot).item() for slot in ("Start", "End", "Step"))
         if step == 0 or (end - start) * step < 0:
             raise Error(f"steps of {step} do not lead from {start} to {end}")
-        self.set_output("Out", (start + step * np.arange(int((end - start) / step) + 1)).astype(self.dtype_attr()))
+        (count,) = within_limits([int((end - start) / step) + 1], np.int64)
+        self.set_output("Out", (start + step * np.arange(count)).astype(self.dtype_attr()))
 
 
 @register("median")

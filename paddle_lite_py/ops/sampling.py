@@ -11,6 +11,7 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ..framework.limits import within_limits
 from . import _twister
 from .creation import requested_shape
 from .vector_norms import log_softmax
@@ -76,7 +77,8 @@ class Randint(_Random):
 @register("randperm")
 class Randperm(_Random):
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
-        return generator.permutation(self.attr("n")).astype(self.dtype_attr(default=np.int64))
+        (count,) = within_limits([self.attr("n")], np.int64)
+        return generator.permutation(count).astype(self.dtype_attr(default=np.int64))
 
 
 @register("bernoulli")
@@ -113,7 +115,7 @@ class Multinomial(_Random):
             raise Error("weights must be finite and not negative")
         if (np.count_nonzero(weights, axis=-1) < (needed := 1 if replace else count)).any():
             raise Error(f"each row needs at least {needed} weights above 0")
-        drawn = np.empty((*weights.shape[:-1], count), np.int64)
+        drawn = np.empty(within_limits((*weights.shape[:-1], count), np.int64), np.int64)
         for row in np.ndindex(weights.shape[:-1]):
             drawn[row] = generator.choice(weights.shape[-1], count, replace, weights[row] / weights[row].sum())
         return drawn

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error, LoDTensor
+from ..framework.limits import within_limits
 from ._lod import (
     checked_lengths,
     level_of,
@@ -96,6 +97,7 @@ class SequenceMask(Operator):
         lengths, steps = self.input("X"), int(self.scalar("maxlen", "MaxLenTensor", -1))
         if steps < 0:
             steps = int(lengths.max(initial=0))
+        within_limits((*lengths.shape, steps), np.int64)
         self.set_output("Y", (np.arange(steps) < lengths[..., None]).astype(self.dtype_attr("out_dtype", np.int64)))
 
 
@@ -109,7 +111,8 @@ class SequencePad(Operator):
         elif steps < longest:
             raise Error(f"padded_length is {steps}, but a sequence has {longest} steps")
         padding = self.input("PadValue")
-        out = np.full((len(lengths), steps, *x.shape[1:]), padding.item() if padding.size == 1 else padding, x.dtype)
+        shape = within_limits((len(lengths), steps, *x.shape[1:]), x.dtype)
+        out = np.full(shape, padding.item() if padding.size == 1 else padding, x.dtype)
         out[np.arange(steps) < lengths[:, None]] = x
         self.set_output("Out", out)
         self.set_output("Length", lengths)

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ..framework.limits import within_limits
 
 
 def _tile(x: np.ndarray, times: list[int]) -> np.ndarray:
@@ -12,9 +13,10 @@ def _tile(x: np.ndarray, times: list[int]) -> np.ndarray:
         raise Error(f"repeat counts must not be negative; got {times}")
     rank = max(x.ndim, len(times))
     pairs = list(zip([1] * (rank - len(times)) + times, (1,) * (rank - x.ndim) + x.shape, strict=True))
+    shape = within_limits([count * size for count, size in pairs], x.dtype)
     result = np.empty([size for pair in pairs for size in pair], x.dtype)
     result[...] = x.reshape([each for _, size in pairs for each in (1, size)])
-    return result.reshape([count * size for count, size in pairs])
+    return result.reshape(shape)
 
 
 @register("tile")
@@ -76,7 +78,11 @@ class RepeatInterleave(Operator):
     def compute(self) -> None:
         x = self.input("X")
         repeats = self.ints("Repeats", "RepeatsTensor")
-        self.set_output("Out", x.repeat(repeats, normalize_axis(self.attr("dim", 0), x.ndim)))
+        axis, shape = normalize_axis(self.attr("dim", 0), x.ndim), list(x.shape or (1,))
+        # NumPy adds up the counts without looking for overflow.
+        shape[axis] = sum(map(abs, repeats)) * (shape[axis] if len(repeats) == 1 else 1)
+        within_limits(shape, x.dtype)
+        self.set_output("Out", x.repeat(repeats, axis))
 
 
 @register("flip", "reverse")

@@ -104,6 +104,8 @@ class Predictor(Locking):
                     scope.var(var.name)._value = tensor
                 self._executor.run_block(0)
                 return self._take_outputs()
+            except MemoryError as error:
+                raise Error(f"out of memory: {error}") from None
             finally:
                 self._executor._context.fresh_arrays = []
                 for tensor in tensors:

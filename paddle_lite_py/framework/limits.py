@@ -1,0 +1,21 @@
+"""How large a tensor may be. The compiled `Value.describe` holds planned tensors to the same numbers."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .errors import Error
+
+MAX_RANK = 9
+MAX_TENSOR_BYTES = 1 << 37
+
+
+def within_limits(shape: Sequence[int], dtype: DTypeLike) -> Sequence[int]:
+    """`shape`, if a tensor may have it. A dim of 0 counts as 1, since loops over the other axes would still run."""
+    if len(shape) > MAX_RANK:
+        raise Error(f"a tensor of rank {len(shape)} is over the limit of {MAX_RANK}")
+    if math.prod([max(int(dim), 1) for dim in shape]) * np.dtype(dtype).itemsize > MAX_TENSOR_BYTES:
+        raise Error(f"a tensor of shape {list(map(int, shape))} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
+    return shape

@@ -1,0 +1,43 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import Builder, noise, run_op
+
+import paddle_lite_py as pl
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the fuzzer forks and reads /proc")
+def test_a_short_seeded_fuzz(tmp_path):
+    tests = [f"tests/{name}.py" for name in ("formats/test_nb", "formats/test_pir", "passes/test_fusion")]
+    command = [sys.executable, "-m", "tools.fuzz", "--plain", "--seconds=0", f"--findings={tmp_path}", "--tests"]
+    run = subprocess.run([*command, *tests], cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr + "".join(map(Path.read_text, tmp_path.glob("*.txt")))
+    assert run.stdout.count("gave a result") == 4
+
+
+def test_an_attribute_of_the_wrong_type():
+    with pytest.raises(pl.Error, match="operator fill_constant"):
+        run_op("fill_constant", {}, shape=[1], str_value=3)
+
+
+def test_a_column_of_the_wrong_type():
+    builder = Builder()
+    program = builder.program(builder.input("x", [1]), builder.input("y", [1]))
+    program.origin_program.blocks[0].ops[0].attrs["col"] = [0]
+    with pytest.raises(pl.Error, match="col of a feed operator"):
+        pl.Predictor(program)
+
+
+def test_ceil_mode_is_a_flag():
+    attrs = {"ksize": [2, 2], "strides": [2, 2], "ceil_mode": 100}
+    assert run_op("pool2d", {"X": noise(1, 2, 5, 5)}, **attrs).shape == (1, 2, 3, 3)
+
+
+def test_svd_of_an_infinity_ends():
+    x = noise(4, 3)
+    x[0, 0] = np.inf
+    with pytest.raises(pl.Error, match="not finite"):
+        run_op("svd", {"X": x}, "U")

@@ -1,0 +1,81 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from support import Builder, noise, run_op
+
+import paddle_lite_py as pl
+from paddle_lite_py.formats.loader import assemble
+from paddle_lite_py.framework import BlockIndex
+
+HUGE = 1 << 40
+X = noise(2, 3)
+
+
+def bounds(dtype, *slots):
+    return {slot: np.array([value], dtype) for slot, value in zip(slots, (0, HUGE, 1), strict=True)}
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attrs"),
+    [
+        ("fill_constant", {}, {"shape": [HUGE]}),
+        ("fill_constant", {}, {"shape": [0, HUGE]}),
+        ("empty", {}, {"shape": [1 << 62, 1 << 62]}),
+        ("uniform_random", {}, {"shape": [HUGE]}),
+        ("randperm", {}, {"n": HUGE}),
+        ("eye", {}, {"num_rows": 1 << 20}),
+        ("range", bounds("int64", "Start", "End", "Step"), {}),
+        ("range", bounds("float32", "Start", "End", "Step"), {}),
+        ("linspace", bounds("int64", "Start", "Num", "Stop"), {}),
+        ("tile", {"X": X}, {"repeat_times": [1 << 20, 1 << 20]}),
+        ("repeat_interleave", {"X": noise(4)}, {"Repeats": 1 << 62}),
+        ("pad", {"X": X}, {"paddings": [0, HUGE, 0, 0]}),
+        ("one_hot_v2", {"X": np.int64([0])}, {"depth": HUGE}),
+        ("diag_v2", {"X": noise(2)}, {"offset": 1 << 20}),
+        ("expand_as_v2", {"X": X}, {"target_shape": [HUGE, 2, 3]}),
+        ("expand_v2", {"X": X}, {"shape": [HUGE, 2, 3]}),
+    ],
+)
+def test_too_many_bytes_are_refused_before_allocating(op_type, inputs, attrs):
+    pl.ops.types()
+    tracemalloc.start()
+    try:
+        with pytest.raises(pl.Error, match="over the limit of 128 GiB"):
+            run_op(op_type, inputs, **attrs)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 24
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("op_type", ["fill_constant", "reshape2", "expand_v2"])
+def test_rank(op_type):
+    inputs = {} if op_type == "fill_constant" else {"X": noise(1)}
+    assert run_op(op_type, inputs, shape=[1] * 9).ndim == 9
+    with pytest.raises(pl.Error, match="rank 10 is over the limit of 9"):
+        run_op(op_type, inputs, shape=[1] * 10)
+
+
+def test_block_nesting():
+    def nested(depth):
+        ops = [[pl.OpDesc("conditional_block", attrs={"sub_block": BlockIndex(at + 1)})] for at in range(depth)]
+        return pl.ProgramDesc([pl.BlockDesc(at, at - 1, each) for at, each in enumerate([*ops, []])])
+
+    assert pl.Predictor(assemble(nested(64), {})).run() == []
+    with pytest.raises(pl.Error, match="nest more than 64 deep"):
+        assemble(nested(65), {})
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize(("op_type", "attr"), [("tile", "repeat_times"), ("expand_v2", "shape")])
+def test_a_failed_allocation_is_an_error(monkeypatch, optimize, op_type, attr):
+    def refuse(*arguments):
+        raise MemoryError("refused")
+
+    builder = Builder()
+    result = builder.op(op_type, {"X": builder.input("x", [2, 3])}, **{attr: [2, 2, 3]})
+    predictor = pl.Predictor(builder.program(result), optimize=optimize)
+    with monkeypatch.context() as patch, pytest.raises(pl.Error, match="refused"):
+        patch.setattr(np, "empty", refuse)
+        predictor.run([X])
+    assert predictor.run([X])[0].shape[0] == 2
