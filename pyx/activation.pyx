@@ -1,7 +1,8 @@
 """Functions of one value that have a SIMD kernel, alone or as the epilogue of another operator.
 
 An epilogue is these attributes: `activation` (an operator type below) with its `activation_attrs`, then `post_scale`
-and `post_shift`, then `levels` (factor, low, high, step), which rounds as a quantised model asks. A residual is added before the activation, or last if `residual_last` is set.
+and `post_shift`, then `levels` (factor, low, high, step), which rounds as a quantised model asks. A residual is
+added before the activation, or last if `residual_last` is set.
 """
 
 from libc.math cimport INFINITY
@@ -145,7 +146,9 @@ cdef class Unary(PlannedOperator):
         return FORMS[self.type](lambda name, default: self.attr(name, default))
 
     cdef Activation kernel_function(self) except *:
-        return activation_of(self.form(), self.attrs.get("post_scale", 1.0), self.attrs.get("post_shift", 0.0), self.attrs.get("levels"))
+        return activation_of(
+            self.form(), self.attrs.get("post_scale", 1.0), self.attrs.get("post_shift", 0.0), self.attrs.get("levels")
+        )
 
     cdef int plan(self) except -1:
         self.x = self.floats("X")

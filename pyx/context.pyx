@@ -85,7 +85,9 @@ cdef class Context:
     def __cinit__(
         self, int threads=1, constants=frozenset(), Context twin=None, bint low_precision=False, bint low_memory=False
     ):
-        cdef InstructionSet chosen = _chosen_set(os.environ.get("PADDLE_LITE_PY_ISA") if twin is None else twin.instruction_set)
+        cdef InstructionSet chosen = _chosen_set(
+            os.environ.get("PADDLE_LITE_PY_ISA") if twin is None else twin.instruction_set
+        )
         self.instruction_set, self.kernels = chosen.name.decode(), chosen.kernels
         self.low_dots, self.int8_dots = chosen.low_dots if low_precision else kFloatDots, chosen.int8_dots
         self.low_memory = low_memory

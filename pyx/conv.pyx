@@ -91,10 +91,15 @@ cdef class Conv2d(Convolution):
         (conv.y.pad, bottom), (conv.x.pad, right) = self.begin_plan()
         channels, depth, conv.y.kernel, conv.x.kernel = self.filter_shape
         if image.channels % self.groups or image.channels // self.groups != depth or channels % self.groups:
-            raise Error(f"a filter of shape {list(self.filter_shape)} in {self.groups} groups does not fit {image.channels} channels")
+            raise Error(
+                f"a filter of shape {list(self.filter_shape)} in {self.groups} groups "
+                f"does not fit {image.channels} channels"
+            )
         conv.y.stride, conv.x.stride = self.strides
         conv.y.dilation, conv.x.dilation = self.dilations
-        self.declare_result("Output", channels, _positions(conv.y, image.height + bottom), _positions(conv.x, image.width + right))
+        self.declare_result(
+            "Output", channels, _positions(conv.y, image.height + bottom), _positions(conv.x, image.width + right)
+        )
         self.plan_extra_inputs()
         self.flops = 2.0 * self.y.size * depth * conv.y.kernel * conv.x.kernel
 
@@ -136,9 +141,13 @@ cdef class Conv2d(Convolution):
         tag = ("filter", self.method, self.groups, self.conv.input_factor)
         if self.conv.dots in (k.kInt8Dots, k.kInt8Tiles):
             scale = (np.ones(channels, np.float32) if scale is None else scale) * np.float32(self.attrs["input_step"])
-        weights = self.prepared(tag, ("Filter", "WeightScale"), lambda: self.pack(&self.conv, self.input("Filter"), scale))
+        weights = self.prepared(
+            tag, ("Filter", "WeightScale"), lambda: self.pack(&self.conv, self.input("Filter"), scale)
+        )
         both = weights, self.padded_vector("Bias", channels)
-        if self.context.constants.issuperset([n for slot in ("Filter", "WeightScale", "Bias") for n in self.inputs.get(slot, ())]):
+        if self.context.constants.issuperset(
+            [n for slot in ("Filter", "WeightScale", "Bias") for n in self.inputs.get(slot, ())]
+        ):
             self.constant_weights[self.method] = both
         return both
 
@@ -154,7 +163,9 @@ cdef class Conv2d(Convolution):
             return super().compute_general()
         # They broadcast in a way that the kernel does not.
         inputs = {slot: self.input_list(slot) for slot in self.inputs if slot not in self.data_slots}
-        inputs["Input"] = [self.input("Input") * self.input("InputGate") if self.has_input("InputGate") else self.input("Input")]
+        inputs["Input"] = [
+            self.input("Input") * self.input("InputGate") if self.has_input("InputGate") else self.input("Input")
+        ]
         sums = self.evaluate(inputs, without_epilogue(self.attrs), ["Output"])["Output"]
         self.set_output("Output", finish_array(self.epilogue, sums, self.optional_input("ResidualData")))
 
@@ -195,7 +206,10 @@ cdef class Conv2dTranspose(Convolution):
         (y.pad, bottom), (x.pad, right) = self.begin_plan()
         inputs, group_channels, y.kernel, x.kernel = self.filter_shape
         if inputs != conv.input.channels or inputs % self.groups:
-            raise Error(f"a filter of shape {list(self.filter_shape)} in {self.groups} groups does not fit {conv.input.channels} channels")
+            raise Error(
+                f"a filter of shape {list(self.filter_shape)} in {self.groups} groups "
+                f"does not fit {conv.input.channels} channels"
+            )
         y.stride, x.stride = self.strides
         y.dilation, x.dilation = self.dilations
         if y.stride * x.stride > 1 << 16:
@@ -205,7 +219,8 @@ cdef class Conv2dTranspose(Convolution):
             (conv.input.width - 1) * x.stride + (x.kernel - 1) * x.dilation + 1 - x.pad - right,
         )
         conv.merged = (
-            x.kernel == x.stride and x.dilation == 1 and x.pad == 0 and self.groups == 1 and width == conv.input.width * x.stride
+            x.kernel == x.stride and x.dilation == 1 and x.pad == 0 and self.groups == 1
+            and width == conv.input.width * x.stride
         )
         self.declare_result("Output", group_channels * self.groups, height, width, not conv.merged)
         self.flops = 2.0 * self.x.size * group_channels * y.kernel * x.kernel
@@ -230,7 +245,9 @@ cdef class Conv2dTranspose(Convolution):
     cdef tuple output_size(self, Index height, Index width):
         wanted = self.ints("output_size", default=[])
         if wanted:
-            if len(wanted) != 2 or not all([0 <= w - n < max(s, d) for w, n, s, d in zip(wanted, (height, width), self.strides, self.dilations)]):
+            if len(wanted) != 2 or not all(
+                [0 <= w - n < max(s, d) for w, n, s, d in zip(wanted, (height, width), self.strides, self.dilations)]
+            ):
                 raise Error(f"attribute output_size is {wanted}; expected {[height, width]}, or up to a stride more")
             return tuple(wanted)
         extra = self.pair("output_padding", [0, 0], 0)
@@ -270,7 +287,11 @@ cdef class Conv2dTranspose(Convolution):
         if not rows or not columns:
             taps = np.zeros_like(taps)
         inputs, outputs, height, width = taps.shape
-        oihw = taps.reshape(self.groups, -1, outputs, height, width).swapaxes(1, 2).reshape(self.groups * outputs, -1, height, width)
+        oihw = (
+            taps.reshape(self.groups, -1, outputs, height, width)
+            .swapaxes(1, 2)
+            .reshape(self.groups * outputs, -1, height, width)
+        )
         if self.conv.merged:
             oihw = oihw.transpose(3, 0, 1, 2)
         return self.pack(&self.phases.back(), oihw, self.padded_vector("WeightScale", self.conv.out.channels, repeats))

@@ -72,12 +72,18 @@ cdef class Binary(PlannedOperator):
         self.activation = fused_activation(self.attrs)
 
     def operand_shapes(self, x_shape, y_shape):
-        return (x_shape, y_shape) if len(x_shape) == len(y_shape) else aligned_shapes(x_shape, y_shape, self.attr("axis", -1))
+        return (
+            (x_shape, y_shape)
+            if len(x_shape) == len(y_shape)
+            else aligned_shapes(x_shape, y_shape, self.attr("axis", -1))
+        )
 
     cdef int plan(self) except -1:
         self.x, self.y = self.floats("X"), self.floats(self.data_slots[1])
         self.x_shape, self.y_shape = self.operand_shapes(self.x.shape, self.y.shape)
-        self.out = self.result("Out", self.x_shape if self.x_shape == self.y_shape else broadcast_shape(self.x_shape, self.y_shape))
+        self.out = self.result(
+            "Out", self.x_shape if self.x_shape == self.y_shape else broadcast_shape(self.x_shape, self.y_shape)
+        )
         if self.x_shape == self.x.shape:
             self.accept_pitch(self.x)
         if self.y_shape == self.y.shape:
@@ -87,13 +93,25 @@ cdef class Binary(PlannedOperator):
 
     cdef int place(self) except -1:
         _set_loop(&self.loop, self.out.shape, self.out.memory.pitch)
-        _set_strides(&self.loop, 1, self.x_shape, self.x.memory.pitch if self.x_shape == self.x.shape else _last(self.x_shape))
-        _set_strides(&self.loop, 2, self.y_shape, self.y.memory.pitch if self.y_shape == self.y.shape else _last(self.y_shape))
+        _set_strides(
+            &self.loop, 1, self.x_shape, self.x.memory.pitch if self.x_shape == self.x.shape else _last(self.x_shape)
+        )
+        _set_strides(
+            &self.loop, 2, self.y_shape, self.y.memory.pitch if self.y_shape == self.y.shape else _last(self.y_shape)
+        )
         return 0
 
     cdef int execute(self) except -1 nogil:
         self.kernels.binary(
-            self.kind, self.loop, floats_of(self.x), floats_of(self.y), floats_of(self.out), self.activation, self.context.threads[0]
+            (
+                self.kind,
+                self.loop,
+                floats_of(self.x),
+                floats_of(self.y),
+                floats_of(self.out),
+                self.activation,
+                self.context.threads[0],
+            )
         )
         return 0
 
@@ -181,7 +199,15 @@ cdef class Sum(PlannedOperator):
         cdef float* total = <float*>self.terms[0].data
         for index in range(1, self.terms.size()):
             self.kernels.binary(
-                k.kAdd, self.loop, total, <float*>self.terms[index].data, floats_of(self.out), self.identity, self.context.threads[0]
+                (
+                    k.kAdd,
+                    self.loop,
+                    total,
+                    <float*>self.terms[index].data,
+                    floats_of(self.out),
+                    self.identity,
+                    self.context.threads[0],
+                )
             )
             total = floats_of(self.out)
         return 0
@@ -194,7 +220,9 @@ cdef class Sum(PlannedOperator):
 
     def compute_general(self):
         arrays = self.input_list("X")
-        self.set_output("Out", functools.reduce(np.add, [arrays[index] for index in self.counted([a.shape for a in arrays])]))
+        self.set_output(
+            "Out", functools.reduce(np.add, [arrays[index] for index in self.counted([a.shape for a in arrays])])
+        )
 
 
 cdef class AffineChannel(PlannedOperator):
@@ -217,7 +245,12 @@ cdef class AffineChannel(PlannedOperator):
 
     def geometry(self):
         """The scale and the shift, their stride along each axis of X, and the activation."""
-        return self.scale, self.shift, [self.scaling.strides[2][axis] for axis in range(self.scaling.rank)], self.activation
+        return (
+            self.scale,
+            self.shift,
+            [self.scaling.strides[2][axis] for axis in range(self.scaling.rank)],
+            self.activation,
+        )
 
     def float_coefficients(self):
         return [np.require(values, np.float32, "CA") for values in self.coefficients()]
@@ -242,7 +275,9 @@ cdef class AffineChannel(PlannedOperator):
 
     cdef int execute(self) except -1 nogil:
         cdef float* y = floats_of(self.y)
-        self.kernels.binary(k.kMultiply, self.scaling, floats_of(self.x), self.scale_data, y, self.identity, self.context.threads[0])
+        self.kernels.binary(
+            k.kMultiply, self.scaling, floats_of(self.x), self.scale_data, y, self.identity, self.context.threads[0]
+        )
         self.kernels.binary(k.kAdd, self.scaling, y, self.shift_data, y, self.activation, self.context.threads[0])
         return 0
 

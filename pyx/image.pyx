@@ -50,7 +50,7 @@ cdef void _transposition(Loop* loop, Index images, Index rows, Index columns) no
 
 
 cdef class ImageOperator(PlannedOperator):
-    """A subclass points `stage` at its kernel's arguments, and plans with take_input, declare_result and finish_plan."""
+    """A subclass points `stage` at its arguments, and plans with take_input, declare_result and finish_plan."""
 
     cdef int read_formats(self, str attr) except -1:
         self.channels_last = is_channels_last(self, attr)

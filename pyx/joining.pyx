@@ -121,7 +121,9 @@ cdef class Concat(Partition):
 
     def compute_general(self):
         arrays = [np.atleast_1d(array) for array in _tensors_of(self)]
-        joined = np.concatenate([array for array in arrays if array.size] or arrays, self.scalar("axis", "AxisTensor", 0))
+        joined = np.concatenate(
+            [array for array in arrays if array.size] or arrays, self.scalar("axis", "AxisTensor", 0)
+        )
         self.set_output("Out", joined.astype(arrays[0].dtype, copy=False))
 
 
@@ -150,7 +152,8 @@ cdef class Split(Partition):
     cdef int plan(self) except -1:
         self.whole = self.argument("X")
         shape = self.whole.shape
-        cdef Index axis = normalize_axis(self.scalar("axis", "AxisTensor", 0), len(shape)), count = len(self.outputs["Out"])
+        cdef Index axis = normalize_axis(self.scalar("axis", "AxisTensor", 0), len(shape))
+        cdef Index count = len(self.outputs["Out"])
         given = self.ints("sections", "SectionsTensorList", default=[])
         sizes = list(given) if given and not self.attr("num", 0) else [shape[axis] // count] * count
         if sizes.count(-1) == 1:

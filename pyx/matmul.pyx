@@ -9,11 +9,13 @@ from paddle_lite_py.framework import Error
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.activation cimport finish_array, read_epilogue
 from paddle_lite_py._native.kernels cimport Index
-from paddle_lite_py._native.planned cimport PlannedOperator, Value, aligned_floats, float_address, floats_of, optional_floats, product, strides_of
+from paddle_lite_py._native.planned cimport (
+    PlannedOperator, Value, aligned_floats, float_address, floats_of, optional_floats, product, strides_of,
+)
 
 
 cdef class Fc(PlannedOperator):
-    """Beyond Paddle's, it takes `transpose_W`, WeightScale, ResidualData, `input_step` and an epilogue, as conv2d does."""
+    """Beyond Paddle's, it takes `transpose_W`, WeightScale, ResidualData, `input_step` and an epilogue."""
 
     cdef k.Gemm gemm
     cdef Value x, y, residual
@@ -71,7 +73,10 @@ cdef class Fc(PlannedOperator):
         if g.k == 0:
             self.decline()
         step = self.attrs.get("input_step", 0)
-        g.dots, g.input_factor = self.kernels.choose_dots(self.context.offered_dots(step), g.k, g.n), 1 / step if step else 1
+        g.dots, g.input_factor = (
+            self.kernels.choose_dots(self.context.offered_dots(step), g.k, g.n),
+            1 / step if step else 1,
+        )
         tag = ("matrix", matrix.shape, matrix.strides, step)
         self.weights = self.prepared(tag, (self.weight_slot, "WeightScale"), lambda: self.pack(matrix))
         self.bias = self.padded_vector("Bias", g.n)
@@ -91,7 +96,9 @@ cdef class Fc(PlannedOperator):
         matrix = np.require(matrix, np.float32, "A")
         scale = self.padded_vector("WeightScale", self.gemm.n)
         if self.gemm.dots in (k.kInt8Dots, k.kInt8Tiles):
-            scale = (np.ones(self.gemm.n, np.float32) if scale is None else scale) * np.float32(self.attrs["input_step"])
+            scale = (np.ones(self.gemm.n, np.float32) if scale is None else scale) * np.float32(
+                self.attrs["input_step"]
+            )
         source.data, source.column_scale = float_address(matrix), float_address(scale)
         source.taps, source.tap_stride, source.depth, source.n = 1, 0, self.gemm.k, self.gemm.n
         source.depth_stride, source.n_stride = matrix.strides[0] // 4, matrix.strides[1] // 4
@@ -119,7 +126,9 @@ cdef class Fc(PlannedOperator):
             y = y * self.input("WeightScale").ravel()
         if self.has_input("Bias"):
             y = y + self.input("Bias").ravel()
-        self.set_output("Out", finish_array(self.gemm.epilogue, y.reshape(rows + columns), self.optional_input("ResidualData")))
+        self.set_output(
+            "Out", finish_array(self.gemm.epilogue, y.reshape(rows + columns), self.optional_input("ResidualData"))
+        )
 
 
 cdef class Mul(Fc):
@@ -273,7 +282,9 @@ cdef class Attention(PlannedOperator):
         q = View.of(self.q, self.attr("q_axes", None))
         keys = View.of(self.keys, self.attr("k_axes", None))
         values = View.of(self.values, self.attr("v_axes", None))
-        if min(len(q.dims), len(keys.dims), len(values.dims)) < 2 or not (self.q.size and self.keys.size and self.values.size):
+        if min(len(q.dims), len(keys.dims), len(values.dims)) < 2 or not (
+            self.q.size and self.keys.size and self.values.size
+        ):
             self.decline()
         args.queries, args.depth, args.length, args.value_depth = q.dims[-2], q.dims[-1], keys.dims[-1], values.dims[-1]
         if keys.dims[-2] != args.depth or values.dims[-2] != args.length or q.strides[-1] != 1:
@@ -301,7 +312,10 @@ cdef class Attention(PlannedOperator):
             args.mask.row *= mask.dims[-2] != 1
         args.alpha = self.attr("alpha", 1.0)
         self.reserve(self.kernels.attention_scratch(self.args) * self.context.thread_count)
-        self.flops, self.method = 2.0 * product(batch) * args.queries * args.length * (args.depth + args.value_depth), "gemm"
+        self.flops, self.method = (
+            2.0 * product(batch) * args.queries * args.length * (args.depth + args.value_depth),
+            "gemm",
+        )
         return 0
 
     cdef int execute(self) except -1 nogil:
@@ -325,7 +339,11 @@ cdef class Attention(PlannedOperator):
         return array.transpose(axes) if axes else array
 
     def compute_general(self):
-        scores = self.permuted(self.input("Q"), "q_axes") @ self.permuted(self.input("K"), "k_axes") * self.attr("alpha", 1.0)
+        scores = (
+            self.permuted(self.input("Q"), "q_axes")
+            @ self.permuted(self.input("K"), "k_axes")
+            * self.attr("alpha", 1.0)
+        )
         if self.has_input("Mask"):
             scores = scores + self.input("Mask")
         weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))

@@ -123,7 +123,10 @@ cdef class Operator:
         for slot, variables in self._input_vars.items():
             for variable in variables[:8]:
                 array = getattr(variable._value, "_array", None)
-                dtype, shape = (planned or {}).get(variable) or (getattr(array, "dtype", None), getattr(array, "shape", None))
+                dtype, shape = (planned or {}).get(variable) or (
+                    getattr(array, "dtype", None),
+                    getattr(array, "shape", None),
+                )
                 described.append(f"{slot}={variable.name}" + ("" if shape is None else f" {dtype}{list(shape)}"))
         reason = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
         return Error(f"operator {self.type}({', '.join(described)}): {reason}")
@@ -162,7 +165,9 @@ cdef class Operator:
             return self.attrs[name]
         if "@" + name in self._input_vars:
             value = self.input("@" + name)
-            return value.item() if value.size == 1 and not isinstance(default, (list, tuple)) else value.ravel().tolist()
+            return (
+                value.item() if value.size == 1 and not isinstance(default, (list, tuple)) else value.ravel().tolist()
+            )
         if f"@{name}[]" in self._input_vars:
             return [value.item() for value in self.input_list(f"@{name}[]")]
         if default is _REQUIRED:
@@ -181,7 +186,7 @@ cdef class Operator:
         return self.input(slot).item() if slot in self._input_vars else self.attr(name, default)
 
     def ints(self, name, *slots, default=_REQUIRED):
-        """Integers: from the first of `slots` that is filled (a tensor or a list of them), else from attribute `name`."""
+        """Integers: from the first of `slots` that is filled (a tensor or a list of them), else from `name`."""
         for slot in slots:
             if slot in self._input_vars:
                 return [int(number) for array in self.input_list(slot) for number in array.ravel().tolist()]

@@ -103,7 +103,9 @@ cdef class PlannedOperator(Operator):
     def compute(self):
         variables = self._input_vars.get(self.data_slots[0])
         held = variables[0]._value if variables else None
-        if type(held) is list or (self.float_only and getattr(getattr(held, "_array", None), "dtype", FLOAT32) != FLOAT32):
+        if type(held) is list or (
+            self.float_only and getattr(getattr(held, "_array", None), "dtype", FLOAT32) != FLOAT32
+        ):
             return self.compute_general()
         if self._segment is None:
             from paddle_lite_py._native.segment import Segment

@@ -61,7 +61,9 @@ cdef class Reduction(PlannedOperator):
         return 0
 
     cdef int execute(self) except -1 nogil:
-        self.kernels.reduce(self.kind, self.axis, floats_of(self.x), floats_of(self.y), self.scratch, self.context.threads[0])
+        self.kernels.reduce(
+            self.kind, self.axis, floats_of(self.x), floats_of(self.y), self.scratch, self.context.threads[0]
+        )
         return 0
 
     def compute_general(self):

@@ -49,7 +49,9 @@ cdef class Pool2d(ImageOperator):
         else:
             height, width = self.plan_windows(sizes)
         self.is_global = height == width == 1 and (
-            self.declared_global or pool.adaptive or ((pool.y.kernel, pool.x.kernel) == sizes and pool.y.pad == pool.x.pad == 0)
+            self.declared_global or pool.adaptive or (
+                (pool.y.kernel, pool.x.kernel) == sizes and pool.y.pad == pool.x.pad == 0
+            )
         )
         self.declare_result("Out", pool.input.channels, height, width, not self.is_global)
         if self.is_global:
@@ -73,7 +75,9 @@ cdef class Pool2d(ImageOperator):
         self.pool.y.pad, self.pool.x.pad = pads[0][0], pads[1][0]
         ceil = bool(self.attr("ceil_mode", False))
         # Paddle divides towards zero, so a window somewhat larger than the image still gives one output.
-        return tuple([int((n + sum(p) - w + (s - 1) * ceil) / s) + 1 for n, p, w, s in zip(sizes, pads, kernel, strides)])
+        return tuple(
+            [int((n + sum(p) - w + (s - 1) * ceil) / s) + 1 for n, p, w, s in zip(sizes, pads, kernel, strides)]
+        )
 
     cdef int plan_global(self) except -1:
         cdef k.Axis* axis = &self.whole_image
@@ -103,11 +107,15 @@ cdef class Taps:
     cdef vector[int32_t] positions
     cdef vector[float] weights
 
-    cdef int fill(self, Index taps, Index size, Index count, float scale, bint align_corners, bint half_pixel) except -1:
+    cdef int fill(
+        self, Index taps, Index size, Index count, float scale, bint align_corners, bint half_pixel
+    ) except -1:
         cdef float ratio = 0, at, t
         cdef Index o, tap, first
-        if count > 1:
-            ratio = <float>(size - 1) / (count - 1) if align_corners else 1 / scale if scale > 0 else <float>size / count
+        if count > 1 and align_corners:
+            ratio = <float>(size - 1) / (count - 1)
+        elif count > 1:
+            ratio = 1 / scale if scale > 0 else <float>size / count
         self.positions.resize(count * taps)
         self.weights.resize(count * taps)
         for o in range(count):
@@ -307,7 +315,10 @@ cdef class JoinEnlarged(ImageOperator):
         self.values.clear()
         for value, (part.repeat_y, part.repeat_x) in zip(values, self.repeats):
             images, height, width, channels = value.shape
-            if value.dtype != np.float32 or (images, height * <object>part.repeat_y, width * <object>part.repeat_x) != self.x.shape[:3]:
+            if (
+                value.dtype != np.float32
+                or (images, height * <object>part.repeat_y, width * <object>part.repeat_x) != self.x.shape[:3]
+            ):
                 self.decline()
             describe_image(&part.image, height, width, channels)
             if <Index>self.parts.size() != self.join.position:
@@ -316,7 +327,11 @@ cdef class JoinEnlarged(ImageOperator):
             self.values.push_back(<PyObject*>value)
             total += channels
         self.declare_result("Out", total, self.join.input.height, self.join.input.width)
-        self.join.kernel, self.join.parts, self.join.work_per_pixel = self.kernels.join_rows, self.parts.data(), 8 * total
+        self.join.kernel, self.join.parts, self.join.work_per_pixel = (
+            self.kernels.join_rows,
+            self.parts.data(),
+            8 * total,
+        )
         return self.finish_plan()
 
     cdef void bind(self) noexcept nogil:
@@ -328,12 +343,18 @@ cdef class JoinEnlarged(ImageOperator):
     def compute_general(self):
         arrays = self.input_list("Others")
         arrays.insert(self.join.position, self.input("X"))
-        self.set_output("Out", np.concatenate([a.repeat(y, 1).repeat(x, 2) for a, (y, x) in zip(arrays, self.repeats)], 3))
+        self.set_output(
+            "Out", np.concatenate([a.repeat(y, 1).repeat(x, 2) for a, (y, x) in zip(arrays, self.repeats)], 3)
+        )
 
 
 register("pool2d")(Pool2d)
 register(
-    *[f"{method}_interp{version}" for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear") for version in ("", "_v2")]
+    *[
+        f"{method}_interp{version}"
+        for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear")
+        for version in ("", "_v2")
+    ]
 )(Interpolation)
 register("blend")(Blend)
 register("join_enlarged")(JoinEnlarged)

@@ -40,13 +40,19 @@ cdef class Reshape2(Reshaping):
         dims = list(wanted)
         for axis in range(len(dims)):
             # A 0 copies the input's dim, unless the tensor is empty and it is the only way to say so.
-            if dims[axis] == 0 and axis < len(shape) and (size or 0 in [shape[i] for i, d in enumerate(wanted[: len(shape)]) if d == 0] or -1 in wanted):
+            if (
+                dims[axis] == 0
+                and axis < len(shape)
+                and (size or 0 in [shape[i] for i, d in enumerate(wanted[: len(shape)]) if d == 0] or -1 in wanted)
+            ):
                 dims[axis] = shape[axis]
         known = math.prod([dim for dim in dims if dim != -1])
         if dims.count(-1) == 1 and known > 0 and size % known == 0:
             dims[dims.index(-1)] = size // known
         elif dims.count(-1) == 1 and known == size == 0:
-            dims[dims.index(-1)] = math.prod([dim for dim in shape if dim]) // math.prod([dim for dim in dims if dim > 0])
+            dims[dims.index(-1)] = math.prod([dim for dim in shape if dim]) // math.prod(
+                [dim for dim in dims if dim > 0]
+            )
         if min(dims, default=0) < 0 or math.prod(dims) != size:
             raise Error(f"a tensor of shape {list(shape)} cannot take shape {wanted}")
         return tuple(dims)
@@ -119,7 +125,9 @@ cdef class Shape(Operator):
         dims = [len(held)] if isinstance(held, list) else self.input("Input").shape
         # Set by the layout pass when the input has been transposed.
         axes = self.attr("axes", None)
-        self.set_output("Out", np.array([dims[axis] for axis in axes] if axes else dims, self.dtype_attr("dtype", np.int32)))
+        self.set_output(
+            "Out", np.array([dims[axis] for axis in axes] if axes else dims, self.dtype_attr("dtype", np.int32))
+        )
 
 
 register("reshape2", "reshape")(Reshape2)

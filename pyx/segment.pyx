@@ -190,7 +190,9 @@ cdef class Segment:
         for index in range(self._executed.size()):
             operator = <PlannedOperator>self._executed[index]
             steps.append((operator, _located_slots(operator._arguments), _located_slots(operator._results)))
-        return steps, [(value.variable, _located(value), value.lod) for value in self._escaping if value.shape is not None]
+        return steps, [
+            (value.variable, _located(value), value.lod) for value in self._escaping if value.shape is not None
+        ]
 
     cdef _failure(self, Operator operator, error):
         if not self._names_failures:
@@ -207,7 +209,9 @@ cdef class Segment:
     cdef _array_in(self, variable, reader):
         held = variable._value
         # By itself, the reader may know what to do with a tensor array or an unset variable.
-        if (held is not None and type(held) is not LoDTensor) or (self._names_failures and getattr(held, "_array", None) is None):
+        if (held is not None and type(held) is not LoDTensor) or (
+            self._names_failures and getattr(held, "_array", None) is None
+        ):
             raise Declined(reader)
         try:
             return array_of(variable)
@@ -303,7 +307,12 @@ cdef class Segment:
                 value.base, value.shares_pitch = None, False
         self._heap = []
         for value in () if hasattr(self._context, "outlines_only") else self._computed:
-            if value.base is None and value.shape is not None and len(value.shape) == 4 and value.pitch_users == value.users:
+            if (
+                value.base is None
+                and value.shape is not None
+                and len(value.shape) == 4
+                and value.pitch_users == value.users
+            ):
                 self._pad(value)
         for value in self._computed:
             if value.shape is None:
@@ -337,10 +346,16 @@ cdef class Segment:
         self._chains.clear()
         while index < count:
             stages.clear()
-            while index + <int>stages.size() < count and stages.size() < 8 and self._links(index + stages.size(), stages.size()):
+            while (
+                index + <int>stages.size() < count
+                and stages.size() < 8
+                and self._links(index + stages.size(), stages.size())
+            ):
                 stages.push_back((<ImageOperator>self._executed[index + stages.size()]).stage)
             step.first, step.chain = index, -1
-            step.count = Chain.best_length(stages.data(), stages.size(), threads[0], self._context.l2_bytes, self._context.low_memory)
+            step.count = Chain.best_length(
+                stages.data(), stages.size(), threads[0], self._context.l2_bytes, self._context.low_memory
+            )
             step.scratch_floats = (<PlannedOperator>self._executed[index])._scratch_floats
             if step.count > 1:
                 step.chain = self._chains.size()
@@ -474,7 +489,9 @@ cdef class Segment:
                 else:
                     for index in range(step.first, step.first + step.count):
                         (<ImageOperator>self._executed[index]).bind()
-                    self._chains[step.chain].run((<PlannedOperator>self._executed[step.first]).scratch, self._context.threads[0])
+                    self._chains[step.chain].run(
+                        (<PlannedOperator>self._executed[step.first]).scratch, self._context.threads[0]
+                    )
                 step.ended = now = monotonic_seconds()
                 done[0] += 1
         finally:
@@ -552,7 +569,11 @@ def lay_out(buffers):
 
 cdef Index _extent(Value value) except -1:
     """In bytes, with the padding between rows."""
-    return value.size // <Index>value.shape[-1] * value.memory.pitch * value.item_size if value.size and value.shape else value.item_size
+    return (
+        value.size // <Index>value.shape[-1] * value.memory.pitch * value.item_size
+        if value.size and value.shape
+        else value.item_size
+    )
 
 
 cdef _require_shapes(list values):

@@ -43,7 +43,11 @@ cdef class StridedView(PlannedOperator):
         self.loop.rank, self.offset = len(dims), offset
         for axis in reversed(range(self.loop.rank)):
             self.loop.dims[axis] = dims[axis]
-            self.loop.strides[0][axis], self.loop.strides[1][axis], self.loop.strides[2][axis] = stride, strides[axis], 0
+            self.loop.strides[0][axis], self.loop.strides[1][axis], self.loop.strides[2][axis] = (
+                stride,
+                strides[axis],
+                0,
+            )
             contiguous = contiguous and (self.loop.dims[axis] == 1 or self.loop.strides[1][axis] == stride)
             stride *= self.loop.dims[axis]
         if contiguous and stride:
@@ -54,7 +58,9 @@ cdef class StridedView(PlannedOperator):
 
     cdef int execute(self) except -1 nogil:
         cdef Index size = self.x.item_size
-        self.kernels.copy(self.loop, size, self.x.memory.data + self.offset * size, self.y.memory.data, self.context.threads[0])
+        self.kernels.copy(
+            self.loop, size, self.x.memory.data + self.offset * size, self.y.memory.data, self.context.threads[0]
+        )
         return 0
 
 
@@ -103,7 +109,11 @@ cdef class Slice(StridedView):
         axes = self.ints("axes")
         starts = self.ints("starts", "StartsTensor", "StartsTensorList")
         ends = self.ints("ends", "EndsTensor", "EndsTensorList")
-        steps = self.ints("strides", "StridesTensor", "StridesTensorList") if self.type == "strided_slice" else [1] * len(axes)
+        steps = (
+            self.ints("strides", "StridesTensor", "StridesTensorList")
+            if self.type == "strided_slice"
+            else [1] * len(axes)
+        )
         if not len(axes) == len(starts) == len(ends) == len(steps):
             raise Error(f"axes {axes}, starts {starts}, ends {ends} and steps {steps} differ in length")
         dropped = self.attr("decrease_axis", [])

@@ -22,9 +22,15 @@
 
 namespace pl {
 
-namespace baseline { extern const Kernels table; }
-namespace avx2 { extern const Kernels table; }
-namespace avx512 { extern const Kernels table; }
+namespace baseline {
+extern const Kernels table;
+}
+namespace avx2 {
+extern const Kernels table;
+}
+namespace avx512 {
+extern const Kernels table;
+}
 
 // A table, and the products that it may use at low precision and on quantised values.
 struct InstructionSet {
@@ -90,7 +96,8 @@ inline std::vector<InstructionSet> supported_instruction_sets() {
   if (!has_bits(CpuId(7, 1).eax, kBf16)) return sets;
   // Intel's bf16 vector product is no faster than float32.
   sets.insert(sets.end() - (CpuId(0).ebx != kAmdVendor), bf16);
-  if (has_bits(saved, 0x60000) && has_bits(extended.edx, kAmx)) sets.push_back({"amx", &avx512::table, kBf16Tiles, kInt8Tiles});
+  if (has_bits(saved, 0x60000) && has_bits(extended.edx, kAmx))
+    sets.push_back({"amx", &avx512::table, kBf16Tiles, kInt8Tiles});
 #endif
   return sets;
 }

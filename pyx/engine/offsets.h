@@ -24,7 +24,8 @@ class Offsets {
   }
 
   void give_back(Index offset) {
-    used_.erase(std::partition_point(used_.begin(), used_.end(), [&](const Span& span) { return span.begin < offset; }));
+    used_.erase(
+        std::partition_point(used_.begin(), used_.end(), [&](const Span& span) { return span.begin < offset; }));
   }
 
  private:

@@ -36,7 +36,9 @@ void each_run_of_rows(Index images, Index height, Index unit, Index band, Index 
   }
 }
 
-inline Index stage_scratch(const Stage& stage, const Threads& threads) { return threads.count * whole_lines(stage.scratch); }
+inline Index stage_scratch(const Stage& stage, const Threads& threads) {
+  return threads.count * whole_lines(stage.scratch);
+}
 
 inline void run_stage(const Stage& stage, float* scratch, Threads& threads) {
   const Index pixels = stage.images * stage.out.height * stage.out.width;
@@ -50,7 +52,8 @@ inline void run_stage(const Stage& stage, float* scratch, Threads& threads) {
     double best = 0;
     for (Index p = 1; p <= std::min(tasks, stage.max_parts); ++p) {
       const Index b = std::min(tasks / p, units);
-      const double rows = double(ceil_div(units, b)) / units, channels = double(ceil_div(stage.max_parts, p)) / stage.max_parts;
+      const double rows = double(ceil_div(units, b)) / units,
+                   channels = double(ceil_div(stage.max_parts, p)) / stage.max_parts;
       const double input = double(stage.images) * bytes_of(stage.in) * (stage.row_multiple > 1 ? 12 : p > 1 ? 2 : 1);
       const double cost = work * rows * channels + 3 * (stage.weight_bytes * channels + input * rows);
       if (p == 1 || cost < best) best = cost, bands = b, parts = p;
@@ -70,10 +73,13 @@ inline void run_stage(const Stage& stage, float* scratch, Threads& threads) {
   }
   run_tasks(threads, bands * parts, [&](Index task, int thread) {
     // A thread's own tasks are neighbours, which share their weights or their rows.
-    const Index band = parts_are_inner ? task / parts : task % bands, part = parts_are_inner ? task % parts : task / bands;
-    each_run_of_rows(stage.images, stage.out.height, stage.row_multiple, band, bands, [&](Index n, Index begin, Index end) {
-      stage.kernel(stage, stage.in, stage.out, {n, begin, end, part, parts}, scratch + thread * whole_lines(stage.scratch));
-    });
+    const Index band = parts_are_inner ? task / parts : task % bands,
+                part = parts_are_inner ? task % parts : task / bands;
+    each_run_of_rows(stage.images, stage.out.height, stage.row_multiple, band, bands,
+                     [&](Index n, Index begin, Index end) {
+                       stage.kernel(stage, stage.in, stage.out, {n, begin, end, part, parts},
+                                    scratch + thread * whole_lines(stage.scratch));
+                     });
   });
 }
 
@@ -135,22 +141,25 @@ class Chain {
     const Index units = last().images * ceil_div(last().out.height, last().row_multiple);
     bands_ = std::min<Index>(threads.count, units);
     // Spare bands even out the threads, if the rows that they repeat are few.
-    if (threads.count > 1 && units >= 8 * threads.count && 100 * 3 * threads.count * border_work() < 4 * total_work()) bands_ *= 3;
+    if (threads.count > 1 && units >= 8 * threads.count && 100 * 3 * threads.count * border_work() < 4 * total_work())
+      bands_ *= 3;
   }
 
   Index scratch(const Threads& threads) const { return threads.count * thread_floats_; }
 
   void run(float* scratch, Threads& threads) const {
     run_tasks(threads, bands_, [&](Index band, int thread) {
-      each_run_of_rows(last().images, last().out.height, last().row_multiple, band, bands_, [&](Index n, Index begin, Index end) {
-        Cursor cursor{scratch + thread * thread_floats_, n, {}, {}};
-        for (int i = count_ - 1; i >= 0; --i) {
-          cursor.next[i] = begin;
-          cursor.end[i] = end;
-          if (i > 0) begin = first_read(*links_[i].stage, begin), end = end_read(*links_[i].stage, end);
-        }
-        advance(cursor, count_ - 1, cursor.end[count_ - 1]);
-      });
+      each_run_of_rows(last().images, last().out.height, last().row_multiple, band, bands_,
+                       [&](Index n, Index begin, Index end) {
+                         Cursor cursor{scratch + thread * thread_floats_, n, {}, {}};
+                         for (int i = count_ - 1; i >= 0; --i) {
+                           cursor.next[i] = begin;
+                           cursor.end[i] = end;
+                           if (i > 0)
+                             begin = first_read(*links_[i].stage, begin), end = end_read(*links_[i].stage, end);
+                         }
+                         advance(cursor, count_ - 1, cursor.end[count_ - 1]);
+                       });
     });
   }
 
@@ -179,9 +188,7 @@ class Chain {
   }
 
   // On a large image a chain that spills from L2 still saves the trip to memory, and the memory itself.
-  bool rows_are_short(Index l2_bytes) const {
-    return bytes_of(last().in) < 4 * footprint_ || weight_bytes_ > l2_bytes;
-  }
+  bool rows_are_short(Index l2_bytes) const { return bytes_of(last().in) < 4 * footprint_ || weight_bytes_ > l2_bytes; }
 
   double total_work() const {
     double total = 0;
@@ -197,7 +204,8 @@ class Chain {
     double work = 0, overlap = 0;
     for (int i = count_ - 1; i > 0; --i) {
       const Stage &reader = *links_[i].stage, &writer = *links_[i - 1].stage;
-      overlap = std::max(0.0, (overlap - 1) * reader.y.stride + (reader.y.kernel - 1) * reader.y.dilation + 1) / reader.upscale;
+      overlap = std::max(0.0, (overlap - 1) * reader.y.stride + (reader.y.kernel - 1) * reader.y.dilation + 1) /
+                reader.upscale;
       work += overlap * writer.out.width * writer.work_per_pixel;
     }
     return work;
@@ -230,10 +238,11 @@ class Chain {
     while (cursor.next[i] < end) {
       const Index begin = cursor.next[i];
       // Steps that end on multiples of their size never straddle the end of the ring.
-      const Index stop = std::min(stage.row_multiple > 1 ? begin + link.step : (begin / link.step + 1) * link.step, cursor.end[i]);
+      const Index stop =
+          std::min(stage.row_multiple > 1 ? begin + link.step : (begin / link.step + 1) * link.step, cursor.end[i]);
       if (i > 0) advance(cursor, i - 1, end_read(stage, stop));
-      stage.kernel(stage, i > 0 ? output_of(cursor, i - 1) : stage.in, output_of(cursor, i), {cursor.image, begin, stop, 0, 1},
-                   cursor.scratch);
+      stage.kernel(stage, i > 0 ? output_of(cursor, i - 1) : stage.in, output_of(cursor, i),
+                   {cursor.image, begin, stop, 0, 1}, cursor.scratch);
       cursor.next[i] = stop;
     }
   }

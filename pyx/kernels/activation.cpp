@@ -62,9 +62,8 @@ void finish_rows(const Epilogue& epilogue, float* out, Index stride, Index rows,
   }
   if (!residual || !epilogue.residual_last) return;
   for (Index r = 0; r < rows; ++r, out += stride, residual += residual_stride) {
-    each_vector(columns, [&](Index i, auto access) PL_LAMBDA {
-      access.put(out + i, access.get(out + i) + access.get(residual + i));
-    });
+    each_vector(columns, [&](Index i, auto access)
+                             PL_LAMBDA { access.put(out + i, access.get(out + i) + access.get(residual + i)); });
   }
 }
 

@@ -19,12 +19,12 @@ struct Threads {
 
 enum ActivationKind {
   kIdentity,
-  kClamp,      // clamp(x, low, high)
-  kHardGate,   // x * clamp(a * x + b, low, high)
-  kLeaky,      // x < 0 ? a * x : x
-  kRamp,       // clamp(a * x + b, low, high)
+  kClamp,     // clamp(x, low, high)
+  kHardGate,  // x * clamp(a * x + b, low, high)
+  kLeaky,     // x < 0 ? a * x : x
+  kRamp,      // clamp(a * x + b, low, high)
   kSigmoid,
-  kSwish,      // x * sigmoid(a * x)
+  kSwish,  // x * sigmoid(a * x)
   kGelu,
   kGeluTanh,
   kTanh,
@@ -141,10 +141,10 @@ struct Stage {
   Index images;
   Image in, out;
   Window y, x;
-  Index upscale;         // rows of `y` are this many times finer than the input's; 0 if `y` does not bound the reads
-  Index row_multiple;    // strips of a multiple of this many rows waste nothing
-  Index max_parts;       // how many ways the output channels can be shared
-  Index scratch;         // floats for each thread
+  Index upscale;       // rows of `y` are this many times finer than the input's; 0 if `y` does not bound the reads
+  Index row_multiple;  // strips of a multiple of this many rows waste nothing
+  Index max_parts;     // how many ways the output channels can be shared
+  Index scratch;       // floats for each thread
   Index weight_bytes;
   Index work_per_pixel;  // multiply-adds, or their equivalent
 };
@@ -263,35 +263,35 @@ struct Recurrence {
 };
 
 // Every kernel, as X(result, name, parameters).
-#define PL_KERNELS(X)                                                                                  \
-  X(Index, packed_size, (Index k, Index n))                                                            \
-  X(void, pack_matrix, (const MatrixSource&, float* packed))                                           \
-  X(int, choose_dots, (int offered, Index k, Index n))                                                 \
-  X(Index, narrow_packed_size, (int dots, Index k, Index n))                                           \
-  X(Index, narrow_scratch, (int dots, Index k, Index n))                                               \
-  X(void, pack_narrow, (int dots, const MatrixSource&, float* packed))                                 \
-  X(void, gemm, (const Gemm&, Threads&))                                                               \
-  X(Index, matmul_scratch, (const BatchedMatmul&))                                                     \
-  X(void, matmul, (const BatchedMatmul&, float* scratch, Threads&))                                    \
-  X(Index, attention_scratch, (const Attention&))                                                      \
-  X(void, attention, (const Attention&, float* scratch, Threads&))                                     \
-  X(void, choose_conv, (Conv&))                                                                        \
-  X(Index, packed_filter_size, (const Conv&))                                                          \
-  X(void, pack_filter, (const Conv&, const float* oihw, const float* scale, float* packed))            \
-  X(void, conv_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                 \
-  X(void, transposed_conv_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))      \
-  X(void, pool_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                 \
-  X(void, resize_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))               \
-  X(void, blend_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                \
-  X(void, join_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                 \
-  X(void, activate, (const Activation&, const float* x, float* y, Index count, Threads&))              \
+#define PL_KERNELS(X)                                                                                               \
+  X(Index, packed_size, (Index k, Index n))                                                                         \
+  X(void, pack_matrix, (const MatrixSource&, float* packed))                                                        \
+  X(int, choose_dots, (int offered, Index k, Index n))                                                              \
+  X(Index, narrow_packed_size, (int dots, Index k, Index n))                                                        \
+  X(Index, narrow_scratch, (int dots, Index k, Index n))                                                            \
+  X(void, pack_narrow, (int dots, const MatrixSource&, float* packed))                                              \
+  X(void, gemm, (const Gemm&, Threads&))                                                                            \
+  X(Index, matmul_scratch, (const BatchedMatmul&))                                                                  \
+  X(void, matmul, (const BatchedMatmul&, float* scratch, Threads&))                                                 \
+  X(Index, attention_scratch, (const Attention&))                                                                   \
+  X(void, attention, (const Attention&, float* scratch, Threads&))                                                  \
+  X(void, choose_conv, (Conv&))                                                                                     \
+  X(Index, packed_filter_size, (const Conv&))                                                                       \
+  X(void, pack_filter, (const Conv&, const float* oihw, const float* scale, float* packed))                         \
+  X(void, conv_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                              \
+  X(void, transposed_conv_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                   \
+  X(void, pool_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                              \
+  X(void, resize_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                            \
+  X(void, blend_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                             \
+  X(void, join_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                              \
+  X(void, activate, (const Activation&, const float* x, float* y, Index count, Threads&))                           \
   X(void, binary, (int kind, const Loop&, const float* x, const float* y, float* out, const Activation&, Threads&)) \
-  X(void, copy, (const Loop&, Index item_size, const void* from, void* to, Threads&))                  \
-  X(Index, reduce_scratch, (const Axis&))                                                              \
-  X(void, reduce, (int kind, const Axis&, const float* x, float* y, float* scratch, Threads&))         \
-  X(void, softmax, (const Axis&, const float* x, float* y, Threads&))                                  \
-  X(void, layer_norm, (const LayerNorm&, Threads&))                                                    \
-  X(Index, recurrence_scratch, (const Recurrence&, Index sequences))                                   \
+  X(void, copy, (const Loop&, Index item_size, const void* from, void* to, Threads&))                               \
+  X(Index, reduce_scratch, (const Axis&))                                                                           \
+  X(void, reduce, (int kind, const Axis&, const float* x, float* y, float* scratch, Threads&))                      \
+  X(void, softmax, (const Axis&, const float* x, float* y, Threads&))                                               \
+  X(void, layer_norm, (const LayerNorm&, Threads&))                                                                 \
+  X(Index, recurrence_scratch, (const Recurrence&, Index sequences))                                                \
   X(void, recur, (const Recurrence* directions, Index count, const Sequences&, float* scratch, Threads&))
 
 struct Kernels {

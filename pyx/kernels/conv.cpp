@@ -11,7 +11,9 @@ Index depth_of(const Conv& conv) { return taps_of(conv) * conv.in.channels / con
 Index padded_width(const Conv& conv) {
   return (conv.out.width - 1) * conv.x.stride + (conv.x.kernel - 1) * conv.x.dilation + 1;
 }
-bool is_plain(const Window& w, Index kernel) { return w.kernel == kernel && w.stride == 1 && (kernel == 1 || w.dilation == 1); }
+bool is_plain(const Window& w, Index kernel) {
+  return w.kernel == kernel && w.stride == 1 && (kernel == 1 || w.dilation == 1);
+}
 
 bool winograd_pays(const Conv& conv) {
   if (!is_plain(conv.y, 3) || !is_plain(conv.x, 3) || conv.groups != 1 || conv.input_gate) return false;
@@ -22,7 +24,8 @@ bool winograd_pays(const Conv& conv) {
   // Counted in multiply-adds. The transforms cost about 400 per tile and channel, and four times the weights are
   // read, each costing about as much as 10 multiply-adds unless it stays in cache.
   const bool weights_stay = kWinogradPoints * c * n * Index(sizeof(float)) < l2_bytes();
-  const Index winograd = kWinogradPoints * c * n * (tiles + (weights_stay ? 2 : 10)) + 400 * tiles * (round_up(c, kLanes) + n);
+  const Index winograd =
+      kWinogradPoints * c * n * (tiles + (weights_stay ? 2 : 10)) + 400 * tiles * (round_up(c, kLanes) + n);
   return winograd < 9 * c * n * (conv.out.height * conv.out.width + 2);
 }
 
@@ -30,7 +33,8 @@ bool winograd_pays(const Conv& conv) {
 bool narrow_rows_pay(const Conv& conv) {
   const bool dense_window = conv.x.kernel > 1 && conv.x.dilation == 1 && conv.y.dilation == 1 && conv.x.pad >= 0;
   return (conv.dots == kBf16Tiles || conv.dots == kInt8Tiles) && dense_window && conv.y.kernel <= kMaxNarrowKernel &&
-         conv.x.stride <= 4 && conv.in.channels % 4 == 0 && conv.out.width >= 24 && conv.out.height > 0 && !conv.input_gate;
+         conv.x.stride <= 4 && conv.in.channels % 4 == 0 && conv.out.width >= 24 && conv.out.height > 0 &&
+         !conv.input_gate;
 }
 
 // The patches of output pixels that start at row `first_row`, for one group.
@@ -42,7 +46,8 @@ struct Patches : RowSource {
 };
 
 // Copies values [begin, end) of one kernel row, whose taps in `inside` are within the image.
-PL_INLINE void gather_kernel_row(const Patches& p, const float* start, Range inside, Index begin, Index end, float* to) {
+PL_INLINE void gather_kernel_row(const Patches& p, const float* start, Range inside, Index begin, Index end,
+                                 float* to) {
   const Index channels = p.channels, tap_stride = p.conv.x.dilation * p.in.pixel;
   const Index low = clamp(inside.begin * channels, begin, end), high = clamp(inside.end * channels, low, end);
   to -= begin;
@@ -97,9 +102,8 @@ void gate_pixels(const RowSource& source, Range pixels, Range depth, float* bloc
   const float* from = row_of(p.in, p.image, p.first_row) + pixels.begin * pixel + p.first_channel + depth.begin;
   const float* gate = p.gate + depth.begin;
   for (Index i = pixels.begin; i < pixels.end; ++i, from += pixel, block += stride) {
-    each_vector(depth.end - depth.begin, [&](Index c, auto access) PL_LAMBDA {
-      store(block + c, access.get(from + c) * access.get(gate + c));
-    });
+    each_vector(depth.end - depth.begin,
+                [&](Index c, auto access) PL_LAMBDA { store(block + c, access.get(from + c) * access.get(gate + c)); });
   }
 }
 
@@ -109,7 +113,8 @@ void gate_weights(const float* packed, Index k, Index n, Range range, const floa
   for (Index p = range.begin; p < range.end; ++p) {
     const Index width = panels.vectors(p) * kLanes;
     for (Index row = 0, at = panels.begin(p) * k; row < k; ++row) {
-      for (const Index end = at + width; at < end; at += kLanes) store(gated + at, load(packed + at) * splat(gate[row]));
+      for (const Index end = at + width; at < end; at += kLanes)
+        store(gated + at, load(packed + at) * splat(gate[row]));
     }
   }
 }
@@ -123,7 +128,7 @@ Index even_rows(const Image& image, Index y, Index limit) {
 void gathered_rows(const Conv& conv, const Image& in, const Image& out, const Strip& strip, float* scratch) {
   const Index channels = in.channels / conv.groups, n = out.channels / conv.groups, k = depth_of(conv);
   const bool pointwise = is_plain(conv.y, 1) && is_plain(conv.x, 1) && conv.y.pad == 0 && conv.x.pad == 0 &&
-                        out.width == in.width && strip.end <= in.height;
+                         out.width == in.width && strip.end <= in.height;
   const Range groups = conv.groups == 1 ? Range{0, 1} : share(conv.groups, strip.part, strip.parts);
   const Range panels = conv.groups == 1 ? share(Panels(n).count, strip.part, strip.parts) : Range{0, Panels(n).count};
   const bool gates_weights = conv.input_gate && pointwise && conv.groups == 1 && conv.dots == kFloatDots &&
@@ -135,16 +140,35 @@ void gathered_rows(const Conv& conv, const Image& in, const Image& out, const St
     if (pointwise) rows = even_rows(in, y, rows);
     const float* residual = residual_row(conv, strip.image, y);
     for (Index group = groups.begin; group < groups.end; ++group) {
-      Gemm g{rows * out.width, n, k, nullptr, in.pixel, weights + group * packed_size(k, n),
-             row_of(out, strip.image, y) + group * n, out.pixel, residual ? residual + group * n : nullptr,
-             conv.residual.pixel, conv.epilogue, conv.dots, conv.input_factor, scratch};
+      Gemm g{rows * out.width,
+             n,
+             k,
+             nullptr,
+             in.pixel,
+             weights + group * packed_size(k, n),
+             row_of(out, strip.image, y) + group * n,
+             out.pixel,
+             residual ? residual + group * n : nullptr,
+             conv.residual.pixel,
+             conv.epilogue,
+             conv.dots,
+             conv.input_factor,
+             scratch};
       if (g.epilogue.bias) g.epilogue.bias += group * n;
       if (pointwise && (gates_weights || !conv.input_gate)) {
         g.a = row_of(in, strip.image, y) + group * channels;
         gemm_panels(g, panels);
       } else {
         const float* gate = conv.input_gate ? conv.input_gate + strip.image * in.channels + group * channels : nullptr;
-        const Patches patches{{pointwise ? gate_pixels : gather_patches, scratch + narrow_scratch(conv.dots, k, n)}, conv, in, strip.image, y, out.width, group * channels, channels, gate};
+        const Patches patches{{pointwise ? gate_pixels : gather_patches, scratch + narrow_scratch(conv.dots, k, n)},
+                              conv,
+                              in,
+                              strip.image,
+                              y,
+                              out.width,
+                              group * channels,
+                              channels,
+                              gate};
         gemm_panels(g, panels, &patches);
       }
     }
@@ -193,7 +217,8 @@ void planar_rows(const Conv& conv, const Image& in, const Image& out, const Stri
     for (Index ky = 0; ky < conv.y.kernel; ++ky) {
       const Index slot = (top + ky * conv.y.dilation) % slots;
       for (Index kx = 0; kx < conv.x.kernel; ++kx) {
-        for (Index c = 0; c < in.channels; ++c) *offset++ = int32_t((slot * in.channels + c) * stride + kx * conv.x.dilation);
+        for (Index c = 0; c < in.channels; ++c)
+          *offset++ = int32_t((slot * in.channels + c) * stride + kx * conv.x.dilation);
       }
     }
     const float* residuals = residual_row(conv, strip.image, y);
@@ -221,7 +246,8 @@ void choose_conv(Conv& conv) {
   conv.row_multiple = 1;
   conv.max_parts = conv.groups > 1 ? conv.groups : Panels(n).count;
   conv.work_per_pixel = depth_of(conv) * round_up(n, kLanes) * conv.groups;
-  const Index plane_floats = ((conv.y.kernel - 1) * conv.y.dilation + 1) * conv.in.channels * (padded_width(conv) + 2 * kLine);
+  const Index plane_floats =
+      ((conv.y.kernel - 1) * conv.y.dilation + 1) * conv.in.channels * (padded_width(conv) + 2 * kLine);
   if (conv.groups > 1 && conv.groups == conv.in.channels && n == 1 && !conv.input_gate) {
     conv.method = kDepthwise;
     conv.max_parts = ceil_div(conv.out.channels, kLine);

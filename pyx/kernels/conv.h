@@ -23,7 +23,8 @@ void narrow_rows(const Conv&, const Image& in, const Image& out, const Strip&, f
 PL_INLINE Range taps_inside(const Window& w, Index o, Index size) {
   const Index start = o * w.stride - w.pad;
   if (w.dilation == 1) return {clamp(-start, 0, w.kernel), clamp(size - start, 0, w.kernel)};
-  return {min(ceil_div(max(-start, 0), w.dilation), w.kernel), min(ceil_div(max(size - start, 0), w.dilation), w.kernel)};
+  return {min(ceil_div(max(-start, 0), w.dilation), w.kernel),
+          min(ceil_div(max(size - start, 0), w.dilation), w.kernel)};
 }
 
 PL_INLINE const float* residual_row(const Conv& conv, Index image, Index y) {

@@ -85,10 +85,11 @@ void copy(const Loop& nest, Index item_size, const void* from, void* to, Threads
   Loop loop = simplified(nest);
   if (item_size == 4 && arrange_as_transpose(loop)) {
     const Index to_stride = loop.strides[0][loop.rank - 2], from_stride = loop.strides[1][loop.rank - 1];
-    each_block(loop, loop.dims[loop.rank - 1] <= kLanes ? 512 : 64, 64, threads, [&](const Index* offsets, Index rows, Index columns) {
-      transpose_floats(static_cast<const float*>(from) + offsets[1], from_stride, static_cast<float*>(to) + offsets[0],
-                       to_stride, columns, rows);
-    });
+    each_block(loop, loop.dims[loop.rank - 1] <= kLanes ? 512 : 64, 64, threads,
+               [&](const Index* offsets, Index rows, Index columns) {
+                 transpose_floats(static_cast<const float*>(from) + offsets[1], from_stride,
+                                  static_cast<float*>(to) + offsets[0], to_stride, columns, rows);
+               });
     return;
   }
   const auto items = item_size == 1   ? copy_items<1>

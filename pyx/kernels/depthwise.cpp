@@ -63,7 +63,8 @@ PL_INLINE void tile(const Row& r, Index x, Index count, Index c, Access access) 
         PL_UNROLL
         for (int i = 0; i < Width; ++i) {
           const Index j = i * window.stride + kx * window.dilation;
-          if (std::size_t(start + j) < std::size_t(r.in_width)) sums[i] = fma(access.get(input + j * pixel), tap, sums[i]);
+          if (std::size_t(start + j) < std::size_t(r.in_width))
+            sums[i] = fma(access.get(input + j * pixel), tap, sums[i]);
         }
       }
     }
@@ -114,7 +115,7 @@ template <int Kernel, int Stride>
 RowKernel with_best_width(Index width) {
   // Image classifiers have widths that are multiples of 7.
   return round_up(width, 7) < round_up(width, 8) && (width % 7 == 0 || width < 28) ? row<Kernel, Stride, 7>
-                                                                                  : row<Kernel, Stride, 8>;
+                                                                                   : row<Kernel, Stride, 8>;
 }
 
 RowKernel choose_kernel(const Conv& conv, Index width) {
@@ -141,7 +142,9 @@ void depthwise_rows(const Conv& conv, const Image& in, const Image& out, const S
     const Range taps = taps_inside(conv.y, y, in.height);
     const float* residual = residual_row(conv, strip.image, y);
     r.out = row_of(out, strip.image, y);
-    if (fetches) r.upcoming = row_of(in, strip.image, (y + 1) * conv.y.stride - conv.y.pad + (conv.y.kernel - 1) * conv.y.dilation);
+    if (fetches)
+      r.upcoming =
+          row_of(in, strip.image, (y + 1) * conv.y.stride - conv.y.pad + (conv.y.kernel - 1) * conv.y.dilation);
     Index ky = taps.begin;
     do {
       r.accumulate = ky > taps.begin;

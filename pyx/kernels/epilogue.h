@@ -8,7 +8,9 @@ namespace pl::PL_ISA {
 
 void activate_span(const Activation& activation, const float* x, float* y, Index count);
 
-PL_INLINE bool is_identity(const Activation& f) { return f.kind == kIdentity && f.scale == 1 && f.shift == 0 && f.levels.factor == 0; }
+PL_INLINE bool is_identity(const Activation& f) {
+  return f.kind == kIdentity && f.scale == 1 && f.shift == 0 && f.levels.factor == 0;
+}
 
 PL_INLINE bool runs_in_registers(const Activation& f) {
   return f.kind <= kLeaky && f.scale == 1 && (f.shift == 0 || f.kind == kHardGate);

@@ -31,7 +31,8 @@ void pack_panel(const MatrixSource& s, Index first_column, Index columns, float*
   if (!s.column_scale) return;
   const float* scale = s.column_scale + first_column;
   for (float* row = packed; row < packed + s.taps * s.depth * width; row += width) {
-    each_vector(columns, [&](Index j, auto access) PL_LAMBDA { store(row + j, load(row + j) * access.get(scale + j)); });
+    each_vector(columns,
+                [&](Index j, auto access) PL_LAMBDA { store(row + j, load(row + j) * access.get(scale + j)); });
   }
 }
 
@@ -98,8 +99,9 @@ void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
       if (stay) {
         const Index steps = steps_of(rows, panels.vectors(range.begin), t.k) * (range.end - range.begin);
         const bool apart = residual && residual != c;
-        t.ahead[0] = apart && (source || g.ldr >= g.lda) ? look_ahead(residual + rows * g.ldr, rows * g.ldr, steps)
-                                                         : look_ahead(a + rows * t.lda, source ? 0 : rows * t.lda, steps);
+        t.ahead[0] = apart && (source || g.ldr >= g.lda)
+                         ? look_ahead(residual + rows * g.ldr, rows * g.ldr, steps)
+                         : look_ahead(a + rows * t.lda, source ? 0 : rows * t.lda, steps);
         t.ahead[1] = look_ahead(c + rows * g.ldc, rows * g.ldc, steps);
       }
       for (Index p = range.begin; p < range.end; ++p) {
@@ -123,7 +125,8 @@ void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
         } else {
           multiply_rows(t, rows, vectors);
         }
-        if (last && second_pass) finish_rows(epilogue, c + column, g.ldc, rows, width, residual ? residual + column : nullptr, g.ldr);
+        if (last && second_pass)
+          finish_rows(epilogue, c + column, g.ldc, rows, width, residual ? residual + column : nullptr, g.ldr);
       }
     }
   }
@@ -137,7 +140,8 @@ void gemm(const Gemm& g, Threads& threads) {
   // Each thread reads all of whichever operand is not split, so split the larger.
   const Index row_parts = g.m >= g.n ? min(tasks, ceil_div(g.m, 8)) : clamp(tasks / panels.count, 1, ceil_div(g.m, 8));
   // Spare tasks let a thread that is ahead take over from one that is behind.
-  const Index spare = tasks > 1 && g.dots == kFloatDots ? clamp(g.m * g.n * g.k / (16 * kWorkWorthATask * tasks), 1, 4) : 1;
+  const Index spare =
+      tasks > 1 && g.dots == kFloatDots ? clamp(g.m * g.n * g.k / (16 * kWorkWorthATask * tasks), 1, 4) : 1;
   const Index column_parts = min(panels.count, tasks / row_parts * spare);
   parallel(threads, row_parts * column_parts, [&](Index task, int thread) {
     const Range rows = share(g.m, task / column_parts, row_parts);

@@ -19,7 +19,8 @@ constexpr int kMaxTileRows = tile_rows(1);
 
 struct Panels {
   Index n, count;
-  explicit Panels(Index columns) : n(columns), count(max(1, (ceil_div(n, kLanes) + kPanelVectors - 2) / kPanelVectors)) {}
+  explicit Panels(Index columns)
+      : n(columns), count(max(1, (ceil_div(n, kLanes) + kPanelVectors - 2) / kPanelVectors)) {}
   Index begin(Index panel) const { return panel == count ? n : panel * kPanelVectors * kLanes; }
   Index width(Index panel) const { return begin(panel + 1) - begin(panel); }
   int vectors(Index panel) const { return int(ceil_div(width(panel), kLanes)); }

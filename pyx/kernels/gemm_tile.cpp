@@ -13,9 +13,8 @@ void multiply_rows(Tile& tile, Index rows, int vectors) {
     if (whole) multiply_tiles<kRows, kVectors, 0>(tile, whole);
     for (rows -= whole * kRows; rows > 0;) {
       const Index now = rows > kRows ? rows / 2 : rows;
-      with_constant<kRows>(now, [&](auto height) PL_LAMBDA {
-        multiply_tiles<decltype(height)::value, kVectors, 0>(tile, 1);
-      });
+      with_constant<kRows>(
+          now, [&](auto height) PL_LAMBDA { multiply_tiles<decltype(height)::value, kVectors, 0>(tile, 1); });
       rows -= now;
     }
   });

@@ -68,7 +68,8 @@ void multiply_tiles(Tile& t, Index count) {
         second_ahead += t.ahead[1].step;
         PL_UNROLL
         for (int u = 0; u < unroll.value; ++u) {
-          multiply_step<Rows, Vectors>(sums, b + u * kWidth, [&](int r) PL_LAMBDA { return a[r / 3][r % 3 * lda + u]; });
+          multiply_step<Rows, Vectors>(sums, b + u * kWidth,
+                                       [&](int r) PL_LAMBDA { return a[r / 3][r % 3 * lda + u]; });
         }
         b += unroll.value * kWidth;
         PL_UNROLL

@@ -25,7 +25,8 @@ void pack(const float* data, const Matrices& layout, Index k, Index n, float* pa
   pack_matrix({data, 1, k, n, 0, layout.row, layout.column, nullptr}, packed);
 }
 
-void multiply(Index m, Index n, Index k, const float* a, Index lda, const float* packed, float* c, Index ldc, float alpha) {
+void multiply(Index m, Index n, Index k, const float* a, Index lda, const float* packed, float* c, Index ldc,
+              float alpha) {
   Gemm g{m, n, k, a, lda, packed, c, ldc, nullptr, 0, {}};
   g.epilogue.activation.scale = alpha;
   gemm_panels(g, {0, Panels(n).count});
@@ -38,7 +39,8 @@ void each_matrix(const Batch& batch, Index rows, Index work_per_row, Threads& th
   Threads alone{1, nullptr};
   Threads& used = count * rows * work_per_row < 128 * 1024 ? alone : threads;
   const Index parts = clamp(ceil_div(used.count, count), 1, ceil_div(rows, 16));
-  parallel(used, count * parts, [&](Index task, int thread) { body(task / parts, share(rows, task % parts, parts), thread); });
+  parallel(used, count * parts,
+           [&](Index task, int thread) { body(task / parts, share(rows, task % parts, parts), thread); });
 }
 
 }  // namespace
@@ -70,27 +72,29 @@ Index attention_scratch(const Attention& p) {
 }
 
 void attention(const Attention& p, float* scratch, Threads& threads) {
-  each_matrix(p.batch, p.queries, p.length * (p.depth + p.value_depth), threads, [&](Index index, Range rows, int thread) {
-    float* keys = scratch + thread * attention_scratch(p);
-    float* values = keys + packed_size(p.depth, p.length);
-    float* scores = values + packed_size(p.length, p.value_depth);
-    const Index stride = round_up(p.length, kLine) | kLine;
-    pack(matrix_at(p.keys, p.batch, index), p.keys, p.depth, p.length, keys);
-    pack(matrix_at(p.values, p.batch, index), p.values, p.length, p.value_depth, values);
-    if (p.alpha != 1) activate_span({kIdentity, 0, 0, 0, 0, p.alpha, 0}, keys, keys, packed_size(p.depth, p.length));
-    const float* q = matrix_at(p.q, p.batch, index);
-    const float* mask = p.mask.data ? matrix_at(p.mask, p.batch, index) : nullptr;
-    float* out = matrix_at(p.out, p.batch, index);
-    for (Index begin = rows.begin; begin < rows.end; begin += kQueryBlock) {
-      const Index m = min(kQueryBlock, rows.end - begin);
-      Gemm g{m, p.length, p.depth, q + begin * p.q.row, p.q.row, keys, scores, stride, nullptr, p.mask.row, {}};
-      g.epilogue.activation.scale = 1;
-      if (mask) g.residual = mask + begin * p.mask.row;
-      gemm_panels(g, {0, Panels(p.length).count});
-      for (Index r = 0; r < m; ++r) softmax_row(scores + r * stride, scores + r * stride, p.length);
-      multiply(m, p.value_depth, p.length, scores, stride, values, out + begin * p.out.row, p.out.row, 1);
-    }
-  });
+  each_matrix(
+      p.batch, p.queries, p.length * (p.depth + p.value_depth), threads, [&](Index index, Range rows, int thread) {
+        float* keys = scratch + thread * attention_scratch(p);
+        float* values = keys + packed_size(p.depth, p.length);
+        float* scores = values + packed_size(p.length, p.value_depth);
+        const Index stride = round_up(p.length, kLine) | kLine;
+        pack(matrix_at(p.keys, p.batch, index), p.keys, p.depth, p.length, keys);
+        pack(matrix_at(p.values, p.batch, index), p.values, p.length, p.value_depth, values);
+        if (p.alpha != 1)
+          activate_span({kIdentity, 0, 0, 0, 0, p.alpha, 0}, keys, keys, packed_size(p.depth, p.length));
+        const float* q = matrix_at(p.q, p.batch, index);
+        const float* mask = p.mask.data ? matrix_at(p.mask, p.batch, index) : nullptr;
+        float* out = matrix_at(p.out, p.batch, index);
+        for (Index begin = rows.begin; begin < rows.end; begin += kQueryBlock) {
+          const Index m = min(kQueryBlock, rows.end - begin);
+          Gemm g{m, p.length, p.depth, q + begin * p.q.row, p.q.row, keys, scores, stride, nullptr, p.mask.row, {}};
+          g.epilogue.activation.scale = 1;
+          if (mask) g.residual = mask + begin * p.mask.row;
+          gemm_panels(g, {0, Panels(p.length).count});
+          for (Index r = 0; r < m; ++r) softmax_row(scores + r * stride, scores + r * stride, p.length);
+          multiply(m, p.value_depth, p.length, scores, stride, values, out + begin * p.out.row, p.out.row, 1);
+        }
+      });
 }
 
 }  // namespace pl::PL_ISA

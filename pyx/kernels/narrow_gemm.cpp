@@ -35,10 +35,12 @@ void narrow_row(const float* from, Index count, float factor, float* words) {
   auto convert = [&](Index i, const auto& get) PL_LAMBDA {
     if constexpr (Int8) {
       auto levels = [&](int v) PL_LAMBDA { return _mm512_cvtps_epi32((get(i + v * kLanes) * splat(factor)).v); };
-      const __m512i bytes = _mm512_packs_epi16(_mm512_packs_epi32(levels(0), levels(1)), _mm512_packs_epi32(levels(2), levels(3)));
+      const __m512i bytes =
+          _mm512_packs_epi16(_mm512_packs_epi32(levels(0), levels(1)), _mm512_packs_epi32(levels(2), levels(3)));
       const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
       // The instruction takes A unsigned, so levels are raised by 128, and the starting sums undo that.
-      _mm512_storeu_si512(words + i / 4, _mm512_xor_si512(_mm512_permutexvar_epi32(order, bytes), _mm512_set1_epi8(-128)));
+      _mm512_storeu_si512(words + i / 4,
+                          _mm512_xor_si512(_mm512_permutexvar_epi32(order, bytes), _mm512_set1_epi8(-128)));
     } else {
       _mm512_storeu_si512(words + i / 2, (__m512i)_mm512_cvtne2ps_pbh(get(i + kLanes).v, get(i).v));
     }
@@ -190,8 +192,9 @@ void store_sums(const Gemm& g, const float* sums, Index row, Index rows, Index c
     PL_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       const Vec sum = load(sums + v * kLanes);
-      values[v] = Int8 ? fma({_mm512_cvtepi32_ps(_mm512_add_epi32((__m512i)sum.v, (__m512i)start[v].v))}, scale[v], bias[v])
-                       : sum + bias[v];
+      values[v] =
+          Int8 ? fma({_mm512_cvtepi32_ps(_mm512_add_epi32((__m512i)sum.v, (__m512i)start[v].v))}, scale[v], bias[v])
+               : sum + bias[v];
       if (residual) values[v] = values[v] + load(residual + v * kLanes, masks[v]);
     }
     if (residual) residual += ldr;
@@ -205,7 +208,8 @@ template <bool Int8>
 void narrow_block(const Gemm& g, Range rows, const RowSource* source, float* block, Index lda) {
   constexpr Index kPerWord = Int8 ? 4 : 2, kGatherDepth = 512, kGatherRows = 8;
   if (!source) {
-    for (Index r = rows.begin; r < rows.end; ++r) narrow_row<Int8>(g.a + r * g.lda, g.k, g.input_factor, block + (r - rows.begin) * lda);
+    for (Index r = rows.begin; r < rows.end; ++r)
+      narrow_row<Int8>(g.a + r * g.lda, g.k, g.input_factor, block + (r - rows.begin) * lda);
     return;
   }
   for (Index first = rows.begin; first < rows.end; first += kGatherRows) {
@@ -214,7 +218,8 @@ void narrow_block(const Gemm& g, Range rows, const RowSource* source, float* blo
       const Index depth = min(kGatherDepth, g.k - k), stride = round_up(depth, kLine) | kLine;
       source->fill(*source, {first, last}, {k, k + depth}, source->block, stride);
       for (Index r = first; r < last; ++r) {
-        narrow_row<Int8>(source->block + (r - first) * stride, depth, g.input_factor, block + (r - rows.begin) * lda + k / kPerWord);
+        narrow_row<Int8>(source->block + (r - first) * stride, depth, g.input_factor,
+                         block + (r - rows.begin) * lda + k / kPerWord);
       }
     }
   }
@@ -229,10 +234,12 @@ void multiply_block(const Gemm& g, Operands o, Index first, Index rows, Range co
     const bool pair = columns.end - column > kLanes;
     o.b = g.packed_b + column * o.words;
     for (o.first_row = 0; o.first_row < rows; o.first_row += kBlockRows) {
-      const Index count = min(kBlockRows, rows - o.first_row), turn = o.first_row / kBlockRows, row = first + o.first_row;
+      const Index count = min(kBlockRows, rows - o.first_row), turn = o.first_row / kBlockRows,
+                  row = first + o.first_row;
       // The first two turns each fetch one of the next two vectors of columns.
       o.upcoming = cold && turn < 2 && o.words * g.n > 16 * 1024 ? o.b + (2 + turn) * kLanes * o.words : o.b;
-      (tiles ? (pair ? with_tiles<Int8, 2> : with_tiles<Int8, 1>) : (pair ? with_dots<Int8, 2> : with_dots<Int8, 1>))(o, count);
+      (tiles ? (pair ? with_tiles<Int8, 2> : with_tiles<Int8, 1>) : (pair ? with_dots<Int8, 2> : with_dots<Int8, 1>))(
+          o, count);
       (pair ? store_sums<Int8, 2> : store_sums<Int8, 1>)(g, o.sums, row, count, column, scales);
       if (!second_pass) continue;
       finish_rows(g.epilogue, g.c + row * g.ldc + column, g.ldc, count, min(2 * kLanes, columns.end - column),
@@ -268,13 +275,16 @@ struct NarrowRows {
 };
 
 template <bool Int8>
-void convolve_rows(const Conv& conv, const Image& in, const Image& out, const Strip& strip, Range columns, float* scratch) {
+void convolve_rows(const Conv& conv, const Image& in, const Image& out, const Strip& strip, Range columns,
+                   float* scratch) {
   const NarrowRows layout(conv);
-  const Index slots = conv.y.kernel, left = conv.x.pad * layout.pixel_words, right = left + in.width * layout.pixel_words;
+  const Index slots = conv.y.kernel, left = conv.x.pad * layout.pixel_words,
+              right = left + in.width * layout.pixel_words;
   auto clear = [](float* words, Index count) { std::memset(words, Int8 ? 128 : 0, count * sizeof(float)); };
   auto slot_of = [&](Index row) { return scratch + kSumsFloats + row % slots * layout.row_words; };
   const float* rows[kMaxNarrowKernel];
-  const Operands o{rows, 0, slots, conv.x.stride * layout.pixel_words, slots * layout.segment_words, nullptr, nullptr, scratch};
+  const Operands o{rows,    0,       slots,  conv.x.stride * layout.pixel_words, slots * layout.segment_words,
+                   nullptr, nullptr, scratch};
   configure_tiles();
   for (Index y = strip.begin, next_row = 0; y < strip.end; ++y) {
     const Index top = y * conv.y.stride;
@@ -290,8 +300,20 @@ void convolve_rows(const Conv& conv, const Image& in, const Image& out, const St
       clear(slot + right, layout.row_words - right);
     }
     for (Index ky = 0; ky < slots; ++ky) rows[ky] = slot_of(top + ky);
-    const Gemm g{out.width, out.channels, 0, nullptr, 0, conv.weights, row_of(out, strip.image, y), out.pixel,
-                 residual_row(conv, strip.image, y), conv.residual.pixel, conv.epilogue, conv.dots, 0, nullptr};
+    const Gemm g{out.width,
+                 out.channels,
+                 0,
+                 nullptr,
+                 0,
+                 conv.weights,
+                 row_of(out, strip.image, y),
+                 out.pixel,
+                 residual_row(conv, strip.image, y),
+                 conv.residual.pixel,
+                 conv.epilogue,
+                 conv.dots,
+                 0,
+                 nullptr};
     multiply_block<Int8>(g, o, 0, out.width, columns, y == 0);
   }
   _tile_release();
@@ -320,7 +342,8 @@ void pack_segments(int dots, const MatrixSource& source, Index segments, float* 
           total = _mm512_add_epi32(total, bits);
           bits = _mm512_slli_epi32(_mm512_and_si512(bits, _mm512_set1_epi32(255)), row % 4 * 8);
         } else {
-          bits = _mm512_slli_epi32(_mm512_cvtepu16_epi32((__m256i)_mm512_cvtneps_pbh((load(values) * scale).v)), row % 2 * 16);
+          bits = _mm512_slli_epi32(_mm512_cvtepu16_epi32((__m256i)_mm512_cvtneps_pbh((load(values) * scale).v)),
+                                   row % 2 * 16);
         }
         float* word = packed + column * words + (is_int8(dots) ? row / 4 : row / 2) * kLanes;
         _mm512_storeu_si512(word, _mm512_or_si512(_mm512_loadu_si512(word), bits));

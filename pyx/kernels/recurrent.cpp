@@ -98,7 +98,7 @@ void run_sequences(const Recurrence& r, const Sequences& batch, Index first, Ind
       Gemm g{running, product.n, product.k, rows + from, pitch, product.packed, rows + to, pitch, nullptr, 0, {}};
       g.epilogue.bias = product.bias;
       g.epilogue.activation.scale = 1;
-      product.k * product.n < kWeightsWorthSharing ? gemm_panels(g, {0, Panels(g.n).count}) : gemm(g, threads);
+      product.k* product.n < kWeightsWorthSharing ? gemm_panels(g, {0, Panels(g.n).count}) : gemm(g, threads);
     };
     // Calls body(scratch row, input gates, row of the batch).
     auto each_row = [&](const auto& body) {
@@ -113,11 +113,16 @@ void run_sequences(const Recurrence& r, const Sequences& batch, Index first, Ind
     each_row([&](float* row, const float* x, Index) {
       float* sums = row + at.sums;
       switch (r.cell) {
-        case kSimpleCell: return simple_step(r, x, sums, row);
-        case kLstm: return lstm_step(r, x, sums, row + at.cell, row);
-        case kProjectedLstm: return lstm_step(r, x, sums, row + at.cell, row + at.operand);
-        case kGruResetBefore: return gru_reset(r, x, sums, row, row + at.operand);
-        case kGruResetAfter: return gru_reset(r, x, sums, sums + r.candidate, sums + r.candidate);
+        case kSimpleCell:
+          return simple_step(r, x, sums, row);
+        case kLstm:
+          return lstm_step(r, x, sums, row + at.cell, row);
+        case kProjectedLstm:
+          return lstm_step(r, x, sums, row + at.cell, row + at.operand);
+        case kGruResetBefore:
+          return gru_reset(r, x, sums, row, row + at.operand);
+        case kGruResetAfter:
+          return gru_reset(r, x, sums, sums + r.candidate, sums + r.candidate);
       }
     });
     if (r.cell == kProjectedLstm) multiply(r.second, at.operand, 0);

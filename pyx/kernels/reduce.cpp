@@ -9,7 +9,8 @@ namespace {
 Index chunks_of(const Axis& axis) { return clamp(min(axis.length * axis.inner / 8192, axis.length / 16), 1, 64); }
 
 template <class Combine>
-void reduce_block(const float* x, Index length, Index inner, Index pitch, float* y, float identity, const Combine& combine) {
+void reduce_block(const float* x, Index length, Index inner, Index pitch, float* y, float identity,
+                  const Combine& combine) {
   if (pitch == 1) {
     *y = fold(length, identity, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); }, combine);
     return;
@@ -82,15 +83,18 @@ void reduce(int kind, const Axis& axis, const float* x, float* y, float* scratch
   // max and min keep a NaN in their second argument only, so one in the first is passed on by hand.
   auto unless_nan = [](Vec a, Vec result) PL_LAMBDA { return if_less(splat(-1), abs(a), result, a); };
   if (kind == kMax) {
-    reduce_with(axis, x, y, scratch, threads, -INFINITY, [=](Vec a, Vec b) PL_LAMBDA { return unless_nan(a, max(a, b)); });
+    reduce_with(axis, x, y, scratch, threads, -INFINITY,
+                [=](Vec a, Vec b) PL_LAMBDA { return unless_nan(a, max(a, b)); });
   } else if (kind == kMin) {
-    reduce_with(axis, x, y, scratch, threads, INFINITY, [=](Vec a, Vec b) PL_LAMBDA { return unless_nan(a, min(a, b)); });
+    reduce_with(axis, x, y, scratch, threads, INFINITY,
+                [=](Vec a, Vec b) PL_LAMBDA { return unless_nan(a, min(a, b)); });
   } else {
     reduce_with(axis, x, y, scratch, threads, 0.f, [](Vec a, Vec b) PL_LAMBDA { return a + b; });
   }
   if (kind != kMean) return;
   const Vec length = splat(float(axis.length));
-  each_vector(axis.outer * axis.inner, [&](Index i, auto access) PL_LAMBDA { access.put(y + i, access.get(y + i) / length); });
+  each_vector(axis.outer * axis.inner,
+              [&](Index i, auto access) PL_LAMBDA { access.put(y + i, access.get(y + i) / length); });
 }
 
 void softmax_row(const float* x, float* y, Index length) {
@@ -127,11 +131,14 @@ void layer_norm(const LayerNorm& p, Threads& threads) {
     for (Index row = begin; row < end; ++row) {
       const float* x = p.x + row * length;
       float* y = p.y + row * length;
-      const Vec mean = splat(sum_of(length, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); }) / length);
-      const float variance = sum_of(length, [&](Index i, auto access) PL_LAMBDA {
-                               const Vec deviation = access.get(x + i) - mean;
-                               return deviation * deviation;
-                             }) / length;
+      const Vec mean =
+          splat(sum_of(length, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); }) / length);
+      const float variance = sum_of(length,
+                                    [&](Index i, auto access) PL_LAMBDA {
+                                      const Vec deviation = access.get(x + i) - mean;
+                                      return deviation * deviation;
+                                    }) /
+                             length;
       const Vec factor = splat(1) / sqrt(splat(variance + p.epsilon));
       each_vector(length, [&](Index i, auto access) PL_LAMBDA {
         const Vec scale = p.scale ? access.get(p.scale + i) * factor : factor;

@@ -72,7 +72,8 @@ void interpolate(const Resize& resize, const Image& in, const Image& out, const 
   for (Index y = strip.begin; y < strip.end; ++y) {
     const float* from[Taps];
     for (Index x = 0; x < (dense ? 1 : in.width); ++x) {
-      for (int t = 0; t < Taps; ++t) from[t] = row_of(in, strip.image, resize.rows.positions[y * Taps + t]) + x * in.pixel;
+      for (int t = 0; t < Taps; ++t)
+        from[t] = row_of(in, strip.image, resize.rows.positions[y * Taps + t]) + x * in.pixel;
       mix(from, resize.rows.weights + y * Taps, line + x * channels, dense ? in.width * channels : channels);
     }
     float* to = row_of(out, strip.image, y);
@@ -141,7 +142,8 @@ void blend_rows(const Stage& stage, const Image& in, const Image& out, const Str
     if (is_identity(blend.activation)) continue;
     const bool dense = out.pixel == channels;
     for (Index x = 0; x < (dense ? 1 : out.width); ++x) {
-      activate_span(blend.activation, row + x * out.pixel, row + x * out.pixel, dense ? out.width * channels : channels);
+      activate_span(blend.activation, row + x * out.pixel, row + x * out.pixel,
+                    dense ? out.width * channels : channels);
     }
   }
 }

@@ -41,7 +41,8 @@ void multiply_columns(const Tile& t, Index rows) {
       for (int r = 0; r < kRows; ++r, a += t.lda) {
         const Vec values = access.get(a);
         PL_UNROLL
-        for (int j = 0; j < Columns; ++j) sums[r * Columns + j] = fma(values, load(columns[j] + k), sums[r * Columns + j]);
+        for (int j = 0; j < Columns; ++j)
+          sums[r * Columns + j] = fma(values, load(columns[j] + k), sums[r * Columns + j]);
       }
     });
     alignas(64) float results[kLanes];
@@ -59,7 +60,9 @@ void multiply_columns(const Tile& t, Index rows) {
 }  // namespace
 
 void multiply_thin(const Tile& tile, Index rows) {
-  (tile.last_lanes == 1 ? multiply_columns<1> : tile.last_lanes == 2 ? multiply_columns<2> : multiply_columns<4>)(tile, rows);
+  (tile.last_lanes == 1   ? multiply_columns<1>
+   : tile.last_lanes == 2 ? multiply_columns<2>
+                          : multiply_columns<4>)(tile, rows);
 }
 
 }  // namespace pl::PL_ISA

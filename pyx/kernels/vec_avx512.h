@@ -43,8 +43,8 @@ PL_INLINE Vec times_power_of_two(Vec x, Vec n) { return {_mm512_scalef_ps(x.v, n
 // Interleaves the lanes of a and b.
 PL_INLINE void zip(Vec a, Vec b, Vec& low, Vec& high) {
   low.v = _mm512_permutex2var_ps(a.v, _mm512_setr_epi32(0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23), b.v);
-  high.v = _mm512_permutex2var_ps(
-      a.v, _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31), b.v);
+  high.v =
+      _mm512_permutex2var_ps(a.v, _mm512_setr_epi32(8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31), b.v);
 }
 
 PL_INLINE float first(Vec x) { return _mm512_cvtss_f32(x.v); }

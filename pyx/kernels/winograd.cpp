@@ -28,9 +28,8 @@ PL_INLINE void transform_output(const Vec (&m)[6], Vec (&y)[4]) {
 }
 
 PL_INLINE void transform_filter(const Vec (&g)[3], Vec (&u)[6]) {
-  auto at = [&](float point, float norm) PL_LAMBDA {
-    return fma(fma(g[2], splat(point), g[1]), splat(point), g[0]) / splat(norm);
-  };
+  auto at = [&](float point, float norm)
+                PL_LAMBDA { return fma(fma(g[2], splat(point), g[1]), splat(point), g[0]) / splat(norm); };
   u[0] = at(0, kP2 * kQ2);
   u[1] = at(kP, 2 * kP2 * (kP2 - kQ2));
   u[2] = at(-kP, 2 * kP2 * (kP2 - kQ2));
@@ -88,7 +87,8 @@ void load_tile(const Conv& conv, const Image& in, const Strip& strip, Index y, I
   const Index bottom = min(in.height, strip.end + 2 - conv.y.pad);
   const float* rows[6];
   uint64_t inside = 0;
-  const uint64_t columns = (1u << clamp(in.width - left, 0, 6)) - (1u << min(clamp(-left, 0, 6), clamp(in.width - left, 0, 6)));
+  const uint64_t columns =
+      (1u << clamp(in.width - left, 0, 6)) - (1u << min(clamp(-left, 0, 6), clamp(in.width - left, 0, 6)));
   for (int i = 0; i < 6; ++i) {
     const bool row_inside = top + i >= 0 && top + i < bottom;
     rows[i] = row_of(in, strip.image, row_inside ? top + i : 0) + left * pixel;
