@@ -103,15 +103,13 @@ cdef class Binary(PlannedOperator):
 
     cdef int execute(self) except -1 nogil:
         self.kernels.binary(
-            (
-                self.kind,
-                self.loop,
-                floats_of(self.x),
-                floats_of(self.y),
-                floats_of(self.out),
-                self.activation,
-                self.context.threads[0],
-            )
+            self.kind,
+            self.loop,
+            floats_of(self.x),
+            floats_of(self.y),
+            floats_of(self.out),
+            self.activation,
+            self.context.threads[0],
         )
         return 0
 
@@ -199,15 +197,13 @@ cdef class Sum(PlannedOperator):
         cdef float* total = <float*>self.terms[0].data
         for index in range(1, self.terms.size()):
             self.kernels.binary(
-                (
-                    k.kAdd,
-                    self.loop,
-                    total,
-                    <float*>self.terms[index].data,
-                    floats_of(self.out),
-                    self.identity,
-                    self.context.threads[0],
-                )
+                k.kAdd,
+                self.loop,
+                total,
+                <float*>self.terms[index].data,
+                floats_of(self.out),
+                self.identity,
+                self.context.threads[0],
             )
             total = floats_of(self.out)
         return 0
