@@ -23,7 +23,7 @@ SANITIZER_FLAGS = (
     if os.environ.get("PADDLE_LITE_PY_SANITIZE")
     else []
 )
-BASE_FLAGS += [*SANITIZER_FLAGS, "-g1"] if SANITIZER_FLAGS else []
+BASE_FLAGS += [*SANITIZER_FLAGS, "-O1", "-g1"] if SANITIZER_FLAGS else []
 KERNEL_FLAGS = (
     []
     if WINDOWS
@@ -66,7 +66,7 @@ class BuildWithKernels(build_ext):
 
 
 def is_seen_by(module: str, header: Path) -> bool:
-    return module == KERNEL_HOST or header.parent != KERNELS or header.name == "api.h"
+    return module == KERNEL_HOST or header.parent != KERNELS or header.name in ("api.h", "tasks.h")
 
 
 def extensions() -> list[Extension]:

@@ -77,7 +77,7 @@ def threads() -> None:
 
 
 def interrupts() -> None:
-    from runtime_programs import doubling_loop, long_product
+    from runtime_programs import LONG_OPERATORS, doubling_loop, long_operator, long_product
 
     def delay(predictor: pl.Predictor, *feeds: object) -> float:
         sent = []
@@ -89,12 +89,16 @@ def interrupts() -> None:
             return 1000 * (time.monotonic() - sent[0])
 
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    for name, program, feeds in (
-        ("an endless loop", doubling_loop(), ([0.0], [1 << 62])),
-        ("a long run", long_product(), (np.ones((8192, 512), "float32"),)),
-    ):
+
+    def report(name: str, program: pl.Program, *feeds: object) -> None:
         predictor = pl.Predictor(program)
         print(f"Ctrl-C stops {name} within {max(delay(predictor, *feeds) for _ in range(3)):.0f} ms")
+
+    report("an endless loop", doubling_loop(), [0.0], [1 << 62])
+    report("a long run", long_product(), np.ones((8192, 512), "float32"))
+    for kind in LONG_OPERATORS:
+        program, _, feed = long_operator(kind)
+        report(f"one long {kind}", program, feed)
 
 
 def _first_answer_seconds(files: tuple[bytes, ...]) -> list[float]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from . import passes
 from .framework import Program, ProgramDesc, Scope
+from .framework.locking import importing
 
 
 class Services:
@@ -12,16 +13,19 @@ class Services:
         return passes.optimize(origin, scope)
 
     def to_bytes(self, program: Program) -> tuple[bytes, bytes]:
-        from .formats import writer
+        with importing:
+            from .formats import writer
 
         return writer.write_program(program.origin_program), writer.write_params(program.origin_program, program.scope)
 
     def save(self, program: Program, prefix: str, overwrite: bool) -> list[Path]:
-        from .formats import writer
+        with importing:
+            from .formats import writer
 
         return writer.save(program, prefix, overwrite=overwrite)
 
     def call(self, program: Program, values: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        from .express.calls import call
+        with importing:
+            from .express.calls import call
 
         return call(program, values, named)

@@ -5,8 +5,6 @@ and `post_shift`, then `levels` (factor, low, high, step), which rounds as a qua
 added before the activation, or last if `residual_last` is set.
 """
 
-from libc.math cimport INFINITY
-
 import math
 
 import numpy as np
@@ -21,7 +19,7 @@ cdef double FLOAT_MAX = 3.4028234663852886e38
 
 # Each type's kernel, and its (a, b, low, high) from the attributes.
 cdef dict FORMS = {
-    "relu": lambda get: (k.kClamp, 1, 0, 0, INFINITY),
+    "relu": lambda get: (k.kRelu, 1, 0, 0, 0),
     "relu6": lambda get: (k.kClamp, 1, 0, 0, get("threshold", 6.0)),
     "brelu": lambda get: (k.kClamp, 1, 0, get("t_min", 0.0), get("t_max", 24.0)),
     "clip": lambda get: (k.kClamp, 1, 0, get("min", -FLOAT_MAX), get("max", FLOAT_MAX)),
@@ -93,6 +91,8 @@ cdef erf(x):
 cdef evaluate_form(form, x):
     """The kernel's function in NumPy, for the data types that have no kernel."""
     kind, a, b, low, high = form
+    if kind == k.kRelu:
+        return np.fmax(x, 0)
     if kind == k.kClamp and x.dtype.kind in "iu":
         limits = np.iinfo(x.dtype)
         return np.clip(x, int(max(low, limits.min)), int(min(high, limits.max)))
@@ -168,7 +168,7 @@ cdef class Unary(PlannedOperator):
 
     def compute_general(self):
         x, form = self.input("X"), self.form()
-        if x.dtype.kind in "iub" and form[0] not in (k.kClamp, k.kSquare, k.kAbs):
+        if x.dtype.kind in "iub" and form[0] not in (k.kRelu, k.kClamp, k.kSquare, k.kAbs):
             x = x.astype(np.float32)
         self.set_output("Out", evaluate_form(form, x))
 

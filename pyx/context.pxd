@@ -1,3 +1,5 @@
+from libc.stdint cimport uint64_t
+
 from paddle_lite_py._native.kernels cimport Index, Kernels, Threads
 
 cdef class Context:
@@ -12,11 +14,14 @@ cdef class Context:
     cdef readonly dict prepared
     cdef public list fresh_arrays
     cdef public object profile
-    cdef object _arena
+    cdef object _arena, _interruption
+    cdef uint64_t _float_mode
     cdef long _forks
 
     cdef char* arena(self, Index size) except NULL
     cdef int offered_dots(self, bint whole_numbers) noexcept
+    cdef void begin_kernels(self) noexcept
+    cdef int end_kernels(self) except -1
     cdef int revive_after_fork(self) except -1
 
 

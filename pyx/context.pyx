@@ -1,9 +1,13 @@
 """What the compiled operators of one executor share: kernels, threads, the arena and prepared weights."""
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pythread cimport PyThread_get_thread_ident
+from libcpp cimport bool as cpp_bool
 from libcpp.vector cimport vector
 
 import os
+import threading
 
 import numpy as np
 
@@ -23,25 +27,36 @@ cdef extern from "engine/machine.h" namespace "pl":
     Index machine_l2_bytes "pl::l2_bytes"()
 
 
+ctypedef cpp_bool (*Question)(void*) noexcept nogil
+
+
 cdef extern from "engine/thread_pool.h" namespace "pl":
     cdef cppclass ThreadPool(Threads):
         ThreadPool(int) except +
+        void watch(Question should_stop, void* argument) nogil
+
+
+cdef extern from "engine/float_mode.h" namespace "pl" nogil:
+    uint64_t enter_kernel_float_mode()
+    void set_float_mode(uint64_t)
 
 
 cdef vector[InstructionSet] _sets = supported_instruction_sets()
 cdef bint _tiles_asked = False, _tiles_enabled = False
 cdef long _forks = 0
+cdef unsigned long _main_thread = threading.main_thread().ident
 
 DOTS_NAMES = ("", " bf16", " bf16 amx", " int8", " int8 amx")
 
 
-def _count_fork():
-    global _forks
+def _note_fork():
+    global _forks, _main_thread
     _forks += 1
+    _main_thread = threading.get_ident()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_count_fork)
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def instruction_sets():
@@ -77,6 +92,18 @@ cdef aligned_bytes(Index size):
     padded = np.empty(size + 63, np.uint8)
     cdef Index start = -<size_t>address(padded) & 63
     return padded[start : start + size]
+
+
+cdef cpp_bool _handler_raised(void* argument) noexcept with gil:
+    """Run the handlers of any signals that have come, in the caller's floating-point mode."""
+    cdef Context context = <Context>argument
+    set_float_mode(context._float_mode)
+    try:
+        PyErr_CheckSignals()
+    except BaseException as error:
+        context._interruption = error
+    context._float_mode = enter_kernel_float_mode()
+    return context._interruption is not None
 
 
 cdef class Context:
@@ -125,6 +152,22 @@ cdef class Context:
         if dots in (kBf16Tiles, kInt8Tiles) and not _tiles_work():
             return kInt8Dots if dots == kInt8Tiles else kFloatDots
         return dots
+
+    cdef void begin_kernels(self) noexcept:
+        """Until `end_kernels`, denormal numbers are zero, and an exception from a signal's handler stops the threads."""
+        # Python runs handlers on the main thread only.
+        cdef bint watched = <unsigned long>PyThread_get_thread_ident() == _main_thread
+        (<ThreadPool*>self.threads).watch(<Question>_handler_raised if watched else NULL, <void*>self)
+        self._float_mode = enter_kernel_float_mode()
+
+    cdef int end_kernels(self) except -1:
+        """Raises that exception."""
+        (<ThreadPool*>self.threads).watch(NULL, NULL)
+        set_float_mode(self._float_mode)
+        interruption, self._interruption = self._interruption, None
+        if interruption is not None:
+            raise interruption
+        return 0
 
     cdef int revive_after_fork(self) except -1:
         # The old pool's threads stayed in the parent, so it can be neither used nor joined.

@@ -137,17 +137,13 @@ cdef class Conv2d(Convolution):
 
     cdef tuple prepare_weights(self):
         channels = self.conv.out.channels
-        scale = self.padded_vector("WeightScale", channels)
+        scale = self.column_scale(channels, self.conv.dots)
         tag = ("filter", self.method, self.groups, self.conv.input_factor)
-        if self.conv.dots in (k.kInt8Dots, k.kInt8Tiles):
-            scale = (np.ones(channels, np.float32) if scale is None else scale) * np.float32(self.attrs["input_step"])
         weights = self.prepared(
             tag, ("Filter", "WeightScale"), lambda: self.pack(&self.conv, self.input("Filter"), scale)
         )
         both = weights, self.padded_vector("Bias", channels)
-        if self.context.constants.issuperset(
-            [n for slot in ("Filter", "WeightScale", "Bias") for n in self.inputs.get(slot, ())]
-        ):
+        if self.are_constant(("Filter", "WeightScale", "Bias")):
             self.constant_weights[self.method] = both
         return both
 
@@ -262,6 +258,9 @@ cdef class Conv2dTranspose(Convolution):
         _phase_window(&phase.y, conv.transposed_y, y_phase, rows)
         _phase_window(&phase.x, x, x_phase, columns)
         phase.x.pad -= (first + x.pad) // x.stride
+        if not rows or not columns:
+            # No tap reaches here. Reading only padding keeps a NaN in the input from meeting the zero weights.
+            phase.y.pad = conv.out.height + conv.transposed_y.pad + (phase.y.kernel - 1) * phase.y.dilation
         phase.input, phase.groups, phase.epilogue = conv.input, self.groups, self.epilogue
         phase.epilogue.bias = float_address(self.bias)
         phase.input_gate = NULL

@@ -10,10 +10,11 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
 
     cdef cppclass Threads:
         int count
+        bint (*stopped)(Threads&, int thread) noexcept
 
     enum:
-        kIdentity, kClamp, kHardGate, kLeaky, kRamp, kSigmoid, kSwish, kGelu, kGeluTanh, kTanh, kMish, kErf, kExp
-        kSqrt, kRsqrt, kSquare, kAbs, kReciprocal
+        kIdentity, kRelu, kClamp, kHardGate, kLeaky, kRamp, kSigmoid, kSwish, kGelu, kGeluTanh, kTanh, kMish, kErf
+        kExp, kSqrt, kRsqrt, kSquare, kAbs, kReciprocal
     enum:
         kAdd, kSubtract, kMultiply, kDivide, kMaximum, kMinimum, kPrelu
     enum:

@@ -4,6 +4,7 @@ import numpy as np
 
 from paddle_lite_py._native.context import DOTS_NAMES
 from paddle_lite_py._native.operator import register
+from paddle_lite_py._native.reduce import softmax
 from paddle_lite_py.framework import Error
 
 from paddle_lite_py._native cimport kernels as k
@@ -82,8 +83,7 @@ cdef class Fc(PlannedOperator):
         self.bias = self.padded_vector("Bias", g.n)
         g.packed_b, g.epilogue.bias = float_address(self.weights), float_address(self.bias)
         self.method = "gemm" + DOTS_NAMES[g.dots]
-        names = [name for slot, names in self.inputs.items() if slot not in self.data_slots for name in names]
-        self.prepared_for = self.context if self.context.constants.issuperset(names) else None
+        self.prepared_for = self.context if self.are_constant(self.inputs.keys() - self.data_slots) else None
         return 0
 
     def geometry(self):
@@ -94,11 +94,7 @@ cdef class Fc(PlannedOperator):
         if hasattr(self.context, "outlines_only"):
             return aligned_floats(0)
         matrix = np.require(matrix, np.float32, "A")
-        scale = self.padded_vector("WeightScale", self.gemm.n)
-        if self.gemm.dots in (k.kInt8Dots, k.kInt8Tiles):
-            scale = (np.ones(self.gemm.n, np.float32) if scale is None else scale) * np.float32(
-                self.attrs["input_step"]
-            )
+        scale = self.column_scale(self.gemm.n, self.gemm.dots)
         source.data, source.column_scale = float_address(matrix), float_address(scale)
         source.taps, source.tap_stride, source.depth, source.n = 1, 0, self.gemm.k, self.gemm.n
         source.depth_stride, source.n_stride = matrix.strides[0] // 4, matrix.strides[1] // 4
@@ -346,8 +342,7 @@ cdef class Attention(PlannedOperator):
         )
         if self.has_input("Mask"):
             scores = scores + self.input("Mask")
-        weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
-        out = weights / weights.sum(-1, keepdims=True) @ self.permuted(self.input("V"), "v_axes")
+        out = softmax(scores, -1) @ self.permuted(self.input("V"), "v_axes")
         self.set_output("Out", self.permuted(out, "out_axes"))
 
 

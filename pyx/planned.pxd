@@ -14,7 +14,7 @@ cdef class Value:
     cdef list lod
     cdef Index size, item_size
 
-    # The rest is the segment's.
+    # The rest belongs to Segment and Steps.
     cdef object variable, array
     cdef Value base, root
     cdef Index offset, root_offset, arena_offset
@@ -49,8 +49,11 @@ cdef class PlannedOperator(Operator):
     cdef void accept_pitch(self, Value value) noexcept
     cdef bint embed(self, Value part, Value whole, Index offset) noexcept
     cdef void reserve(self, Index floats) noexcept
+    cdef list names_in(self, slots)
+    cdef bint are_constant(self, slots) except -1
     cdef prepared(self, tag, tuple slots, build)
     cdef padded_vector(self, str slot, Index length, Index repeats=*)
+    cdef column_scale(self, Index columns, int dots)
     cdef int decline(self) except -1
 
 

@@ -8,7 +8,7 @@ from paddle_lite_py.framework import Error, LoDTensor, Scope
 from paddle_lite_py.framework.slabs import Slabs
 
 from paddle_lite_py._native.context cimport address, aligned_bytes
-from paddle_lite_py._native.kernels cimport kMaxRank
+from paddle_lite_py._native.kernels cimport kInt8Dots, kInt8Tiles, kMaxRank
 
 MAX_TENSOR_BYTES = 1 << 37
 cdef object FLOAT32 = np.dtype(np.float32)
@@ -205,12 +205,17 @@ cdef class PlannedOperator(Operator):
         """Have `scratch` point at this many floats during `execute`."""
         self._scratch_floats = floats
 
+    cdef list names_in(self, slots):
+        return [name for slot in slots for name in self.inputs.get(slot, ())]
+
+    cdef bint are_constant(self, slots) except -1:
+        return self.context.constants.issuperset(self.names_in(slots))
+
     cdef prepared(self, tag, tuple slots, build):
         """The result of `build()`, made once for all clones if the inputs in `slots` are constant."""
-        names = [name for slot in slots for name in self.inputs.get(slot, ())]
-        if not self.context.constants.issuperset(names):
+        if not self.are_constant(slots):
             return build()
-        key = (tag, *names)
+        key = (tag, *self.names_in(slots))
         found = self.context.prepared.get(key)
         if found is not None:
             return found
@@ -235,3 +240,10 @@ cdef class PlannedOperator(Operator):
             return padded
 
         return self.prepared(("vector", length, repeats), (slot,), build)
+
+    cdef column_scale(self, Index columns, int dots):
+        """What to multiply each column of the weights by while packing, or None. For int8 it has the input's step."""
+        scale = self.padded_vector("WeightScale", columns)
+        if dots not in (kInt8Dots, kInt8Tiles):
+            return scale
+        return (np.ones(columns, FLOAT32) if scale is None else scale) * np.float32(self.attrs["input_step"])

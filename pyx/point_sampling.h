@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/stages.h"
+#include "kernels/tasks.h"
 
 namespace pl {
 
@@ -110,12 +110,13 @@ void sample_points(const PointSampling& how, const T* images, const T* points, T
   const Index share = std::max<Index>(kValuesInATask / (how.channels + 1), 256), parts = ceil_div(how.count, share);
   const auto task = [&](Index index, int) {
     const Index image = index / parts, first = index % parts * share;
-    (how.rank == 2 ? sample_rank<T, 2> : sample_rank<T, 3>)(
-      how, images + image * how.channels * plane_size(how), points + (image * how.count + first) * how.rank,
-      std::min(share, how.count - first), out + image * how.channels * how.count + first);
+    (how.rank == 2 ? sample_rank<T, 2> : sample_rank<T, 3>)(how, images + image * how.channels * plane_size(how),
+                                                            points + (image * how.count + first) * how.rank,
+                                                            std::min(share, how.count - first),
+                                                            out + image * how.channels * how.count + first);
   };
   if (threads && how.batch * how.channels * how.count > kValuesInATask) {
-    return run_tasks(*threads, how.batch * parts, task);
+    return parallel(*threads, how.batch * parts, task);
   }
   for (Index index = 0; index < how.batch * parts; ++index) task(index, 0);
 }

@@ -79,12 +79,20 @@ cdef class Reduction(PlannedOperator):
         self.set_output("Out", np.asarray(out).astype(dtype, copy=False))
 
 
+def softmax(x, axis):
+    """As the kernel, which stops the distance from the maximum at 64."""
+    weights = np.exp(np.maximum(x - x.max(axis, keepdims=True, initial=-np.inf), -64))
+    return weights / weights.sum(axis, keepdims=True)
+
+
 cdef class Softmax(PlannedOperator):
     cdef k.Axis axis
     cdef Value x, y
 
     cdef int plan(self) except -1:
         self.x = self.floats("X")
+        if not self.x.shape:
+            self.decline()
         axis = normalize_axis(self.attr("axis", -1), len(self.x.shape))
         _span_axes(&self.axis, self.x.shape, axis, axis + 1)
         self.y = self.result("Out", self.x.shape)
@@ -99,9 +107,8 @@ cdef class Softmax(PlannedOperator):
 
     def compute_general(self):
         x = self.input("X")
-        axis = normalize_axis(self.attr("axis", -1), x.ndim) if x.ndim else None
-        weights = np.exp(x - x.max(axis, keepdims=True, initial=-np.inf))
-        self.set_output("Out", weights / weights.sum(axis, keepdims=True))
+        axis = normalize_axis(self.attr("axis", -1), x.ndim)
+        self.set_output("Out", softmax(x, axis) if x.ndim else np.ones_like(x))
 
 
 cdef class LayerNorm(PlannedOperator):

@@ -47,6 +47,36 @@ def long_product():
     return builder.program(x)
 
 
+LONG_OPERATORS = ("conv2d", "chain", "fc", "matmul", "attention", "rnn")
+
+
+def long_operator(kind):
+    """A program of one step, a short input, and an input on which the step takes hundreds of GFLOP."""
+    builder = Builder()
+    if kind in ("conv2d", "chain"):
+        x, dims = builder.input("x", [1, -1, 256, 32]), lambda rows: (1, rows // 8, 256, 32)
+        side, groups = (47, 1) if kind == "conv2d" else (191, 32)
+        if kind == "chain":
+            x = builder.op("conv2d", {"Input": x, "Filter": noise(32, 32, 1, 1)}, "Output", data_format="NHWC")
+        attrs = {"data_format": "NHWC", "paddings": [side // 2] * 2, "groups": groups}
+        y = builder.op("conv2d", {"Input": x, "Filter": noise(32, 32 // groups, side, side)}, "Output", **attrs)
+    elif kind == "fc":
+        x, dims = builder.input("x", [-1, 4096]), lambda rows: (rows, 4096)
+        y = builder.op("matmul_v2", {"X": x, "Y": noise(4096, 4096)})
+    elif kind == "matmul":
+        x, dims = builder.input("x", [-1, -1]), lambda rows: (rows * 3 // 8,) * 2
+        y = builder.op("matmul_v2", {"X": x, "Y": x})
+    elif kind == "attention":
+        x, dims = builder.input("x", [-1, 64]), lambda rows: (4 * rows, 64)
+        y = builder.op("attention", {"Q": x, "K": x, "V": x}, k_axes=[1, 0])
+    else:
+        x, dims = builder.input("x", [-1, 1, 4]), lambda rows: (2 * rows, 1, 4)
+        weights = [noise(2048, 4), noise(2048, 2048) / 64, noise(2048), noise(2048)]
+        inputs = {"Input": x, "PreState": noise(1, 1, 2048), "WeightList": weights}
+        y = builder.op("rnn", inputs, mode="RNN_TANH", hidden_size=2048, num_layers=1)
+    return builder.program(y), noise(*dims(8)), np.ones(dims(16384), "float32")
+
+
 def counter():
     """x -> x + the number of earlier runs"""
     builder = Builder()

@@ -79,3 +79,14 @@ def test_a_failed_allocation_is_an_error(monkeypatch, optimize, op_type, attr):
         patch.setattr(np, "empty", refuse)
         predictor.run([X])
     assert predictor.run([X])[0].shape[0] == 2
+
+
+def test_a_failed_allocation_while_loading_is_an_error(monkeypatch):
+    def refuse(*arguments):
+        raise MemoryError
+
+    builder = Builder()
+    files = builder.program(builder.op("relu", {"X": X})).to_bytes()
+    monkeypatch.setattr(np, "empty", refuse)
+    with pytest.raises(pl.Error, match="params bytes: out of memory"):
+        pl.Loader().load_bytes(*files)

@@ -44,6 +44,23 @@ int exercise(int threads, int jobs) {
   return by_workers;
 }
 
+// Every task waits to be stopped, which only the caller's thread can bring about.
+void stop_a_job(int threads) {
+  pl::ThreadPool pool(threads);
+  int questions = 0;
+  pool.watch([](void* asked) { return ++*static_cast<int*>(asked) == 2; }, &questions);
+  const auto wait = [](const void* closure, pl::Index, int thread) {
+    pl::Threads& self = **static_cast<pl::Threads* const*>(closure);
+    while (!self.stopped(self, thread)) std::this_thread::yield();
+  };
+  pl::Threads* const self = &pool;
+  pool.run(pool, threads, wait, &self);
+  pool.watch(nullptr, nullptr);
+  if (questions == 2 && !pool.stopped(pool, 0)) return;
+  std::fprintf(stderr, "a job on %d threads stopped after %d questions, or stayed stopped\n", threads, questions);
+  std::abort();
+}
+
 }  // namespace
 
 int main() {
@@ -54,6 +71,7 @@ int main() {
     clone.join();
     // Pools that end before their workers start, or while they spin.
     for (int round = 0; round < 20; ++round) exercise(threads, round % 3);
+    stop_a_job(threads);
   }
   std::printf("every task ran once, %d of them on workers\n", by_workers);
   return by_workers == 0;

@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, VarDesc
 from ..framework.dataflow import check_blocks
+from ..framework.locking import importing
 from . import discovery, pdmodel
 from .packed_weights import unpack_weights
 from .params import read_params, stored_vars
@@ -93,13 +94,15 @@ def _read_program(stream: BinaryIO, params_given: bool) -> tuple[ProgramDesc, We
         advice = "are model and params swapped?" if params_given else "pass the program file or its folder"
         raise Error(f"this holds weights, not a program; {advice}")
     if kind == "nb":
-        from . import nb
+        with importing:
+            from . import nb
 
         if params_given:
             raise Error("a Paddle-Lite .nb model holds its own weights; pass no params")
         return nb.read_model(stream.read())
     if kind == "json":
-        from . import pir
+        with importing:
+            from . import pir
 
         return pir.read_program(stream.read()), None
     return pdmodel.read_program(stream.read()), None

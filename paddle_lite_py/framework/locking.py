@@ -1,8 +1,11 @@
-"""A lock that a forked child can take, even if it was held by a thread that stayed in the parent."""
+"""Locks that a forked child can take, whatever the parent's other threads were doing."""
 
 import os
 import threading
 import weakref
+
+# Held around an import on first use. A fork waits for it, since the child would find the module locked for ever.
+importing = threading.RLock()
 
 
 class Locking:
@@ -24,3 +27,4 @@ def _replace_locks() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_replace_locks)
+    os.register_at_fork(before=importing.acquire, after_in_parent=importing.release, after_in_child=importing.release)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from .. import _native
 from .._native.operator import Operator, class_name, register, registry
 from ..framework import Error, OpDesc, Scope
+from ..framework.locking import importing
 
 __all__ = ["Operator", "create", "register", "types"]
 
@@ -16,8 +17,8 @@ __all__ = ["Operator", "create", "register", "types"]
 # Any module is found; these, which most models need, only go first.
 _FIRST = (
     *(f"{__name__}.{name}" for name in ("feed_fetch", "creation")),
-    *(f"{_native.__name__}.{name}" for name in ("conv", "resample", "matmul", "reduce", "slicing", "joining")),
-    *(f"{_native.__name__}.{name}" for name in ("activation", "elementwise", "reshape")),
+    *(f"{_native.__name__}.{name}" for name in ("conv", "pool", "matmul", "reduce", "slicing", "joining")),
+    *(f"{_native.__name__}.{name}" for name in ("activation", "elementwise", "reshape", "blend", "interpolation")),
     *(f"{__name__}.{name}" for name in ("comparison", "unary", "scans", "gather", "tiling", "sorting")),
 )
 _all_imported = False
@@ -34,11 +35,14 @@ def _families() -> Iterator[str]:
 def _find(op_type: str | None) -> type[Operator] | None:
     """The class of a type. None asks for every family to be imported."""
     global _all_imported
-    for family in () if op_type in registry or _all_imported else _families():
-        importlib.import_module(family)
-        if op_type in registry:
-            break
-    _all_imported = _all_imported or op_type not in registry
+    if op_type not in registry and not _all_imported:
+        with importing:
+            for family in _families():
+                importlib.import_module(family)
+                if op_type in registry:
+                    break
+            else:
+                _all_imported = True
     return registry.get(op_type or "")
 
 

@@ -11,6 +11,9 @@ from ..framework import Error
 from ..framework.windows import resolve_padding
 from ._operands import extents, real, shaped
 
+# Where Paddle starts each maximum, in any data type.
+_LOWEST = np.finfo(np.float32).min
+
 
 class _Bins(NamedTuple):
     """The windows along one axis."""
@@ -81,7 +84,7 @@ class Pool3d(_Pooling):
         x = real(self, "X", *("NDHWC" if self._first_axis == 1 else "NCDHW"))
         for axis, bins in enumerate(self._axes(x.shape[self._first_axis :][:3]), self._first_axis):
             if self._is_max:
-                x = _candidates(x, axis, bins, np.finfo(np.float32).min).max(axis)
+                x = _candidates(x, axis, bins, _LOWEST).max(axis, initial=_LOWEST)
             else:
                 lengths = bins.lengths if self.attr("exclusive", True) else bins.padded_lengths
                 x = _candidates(x, axis, bins, 0).sum(axis) / _along(lengths.astype(x.dtype), axis, x.ndim)
@@ -91,18 +94,20 @@ class Pool3d(_Pooling):
 @register("max_pool2d_with_index", "max_pool3d_with_index")
 class MaxPoolWithIndex(_Pooling):
     def compute(self) -> None:
-        x = real(self, "X", *("NCDHW" if "3d" in self.type else "NCHW"))
-        sizes, lowest = x.shape[2:], np.finfo(np.float32).min
+        # Paddle passes over NaN, and gives -1 as the place if it finds nothing else.
+        x = np.fmax(real(self, "X", *("NCDHW" if "3d" in self.type else "NCHW")), _LOWEST)
+        sizes = x.shape[2:]
         places = np.broadcast_to(np.arange(math.prod(sizes), dtype=np.int32).reshape(sizes), x.shape)
         # The last axis goes first, so that of equal values the earliest in memory wins.
         for axis, bins in reversed(list(enumerate(self._axes(sizes), 2))):
-            values = _candidates(x, axis, bins, lowest)
+            values = _candidates(x, axis, bins, _LOWEST)
             best = values.argmax(axis, keepdims=True)
             x = np.take_along_axis(values, best, axis).squeeze(axis)
             if self.has_output("Mask"):
                 places = np.take_along_axis(_candidates(places, axis, bins, -1), best, axis).squeeze(axis)
         self.set_output("Out", x)
-        self.set_output("Mask", places)
+        if self.has_output("Mask"):
+            self.set_output("Mask", np.where(x > _LOWEST, places, np.int32(-1)))
 
 
 @register("unpool", "unpool3d")

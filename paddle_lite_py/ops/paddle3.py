@@ -1,5 +1,7 @@
 """Operators that Paddle 3 added and that are not a short run of Paddle 2.6's."""
 
+import math
+
 import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
@@ -60,7 +62,9 @@ class Median(Operator):
         axes = sorted({normalize_axis(axis, x.ndim) for axis in self.ints("axis", default=[])}) if x.ndim else []
         axes = axes or list(range(x.ndim))
         kept = [size for axis, size in enumerate(x.shape) if axis not in axes]
-        rows = np.moveaxis(x, axes, range(len(kept), x.ndim)).reshape(*kept, -1)
+        rows = np.moveaxis(x, axes, range(len(kept), x.ndim)).reshape(*kept, math.prod(x.shape[axis] for axis in axes))
+        if not rows.shape[-1]:
+            rows = np.full((*kept, 1), np.nan).astype(x.dtype)
         order = rows.argsort(kind="stable")
         counts = (~np.isnan(rows)).sum(-1, keepdims=True)
         middle = np.concatenate([(counts - 1) // 2, counts // 2], -1)

@@ -24,6 +24,9 @@ class Scan(Operator):
             target[:1] = combine.identity
             source, target = source[:-1], target[1:]
         combine.accumulate(source, axis=0, dtype=x.dtype, out=target)
+        if self.type == "logcumsumexp":
+            # Paddle starts from the lowest finite number.
+            result = np.maximum(result, np.finfo(result.dtype).min)
         self.set_output("Out", result)
 
 

@@ -134,4 +134,6 @@ class Searchsorted(Operator):
         positions = np.empty(values.shape, np.int32 if self.attr("out_int32", False) else np.int64)
         for row in np.ndindex(sequences.shape[:-1]):
             positions[row] = sequences[row].searchsorted(values[row], "right" if self.attr("right", False) else "left")
+        # Paddle puts minus infinity at the end too.
+        positions[~np.isfinite(values)] = sequences.shape[-1]
         self.set_output("Out", positions)

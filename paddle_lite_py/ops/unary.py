@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._native.operator import Operator, register
+from ..framework.locking import importing
 from ._operands import round_half_away
 
 
@@ -26,7 +27,8 @@ def _logit(x: np.ndarray, eps: float) -> np.ndarray:
 
 
 def _erfinv(x: np.ndarray) -> np.ndarray:
-    from statistics import NormalDist
+    with importing:
+        from statistics import NormalDist
 
     # The lower tail keeps its precision as |x| nears 1.
     tail = (1 - np.abs(x.astype(np.float64))) / 2
@@ -52,7 +54,13 @@ def _digamma(x: np.ndarray) -> np.ndarray:
     return np.where((x <= 0) & (x == np.floor(x)), np.nan, result)
 
 
+def _logsigmoid(x: np.ndarray) -> np.ndarray:
+    shift = np.maximum(-x, 0)
+    return -shift - np.log1p(np.exp(np.minimum(-shift, -x - shift)))
+
+
 # Each function takes the tensor, then the values of the attributes that are listed with their defaults.
+# Those that multiply by a mask do so because Paddle does, which makes NaN of an infinity that is masked out.
 _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     "acos": (np.arccos, {}),
     "acosh": (np.arccosh, {}),
@@ -75,7 +83,7 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     "log1p": (np.log1p, {}),
     "log2": (np.log2, {}),
     "logit": (_logit, {"eps": 1e-6}),
-    "logsigmoid": (lambda x: np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x))), {}),
+    "logsigmoid": (_logsigmoid, {}),
     "relu_clipped": (lambda x, limit: np.clip(x, 0, limit), {"Relu_clipped_coef": 6.0}),
     # Outside training, the slope is the middle of its range.
     "rrelu": (lambda x, low, high: np.where(x < 0, x * ((low + high) / 2), x), {"lower": 1 / 8, "upper": 1 / 3}),
@@ -87,12 +95,15 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     "sinh": (np.sinh, {}),
     "soft_relu": (lambda x, limit: np.log1p(np.exp(np.clip(x, -limit, limit))), {"threshold": 40.0}),
     "softplus": (_softplus, {"beta": 1.0, "threshold": 20.0}),
-    "softshrink": (lambda x, limit: x - np.clip(x, -limit, limit), {"lambda": 0.5}),
+    "softshrink": (lambda x, limit: (x > limit) * (x - limit) + (x < -limit) * (x + limit), {"lambda": 0.5}),
     "softsign": (lambda x: x / (1 + np.abs(x)), {}),
     "stanh": (lambda x, a, b: b * np.tanh(a * x), {"scale_a": 0.67, "scale_b": 1.7159}),
     "tan": (np.tan, {}),
     "tanh_shrink": (lambda x: x - np.tanh(x), {}),
-    "thresholded_relu": (lambda x, limit, value: np.where(x <= limit, value, x), {"threshold": 1.0, "value": 0.0}),
+    "thresholded_relu": (
+        lambda x, limit, value: (x > limit) * x + (x <= limit) * x.dtype.type(value),
+        {"threshold": 1.0, "value": 0.0},
+    ),
 }
 
 _ANY_DTYPE: dict[str, Callable[[np.ndarray], Any]] = {

@@ -1,5 +1,7 @@
 """Norms, and other statistics that run along axes."""
 
+import math
+
 import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
@@ -109,7 +111,9 @@ class Nanmedian(Operator):
         x = self.input("X")
         axes = _reduced_axes(self, "axis", x.ndim) or tuple(range(x.ndim))
         kept = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
-        ordered = np.sort(np.moveaxis(x, axes, range(-len(axes), 0)).reshape(*kept, -1))
+        length = math.prod(x.shape[axis] for axis in axes)
+        rows = np.moveaxis(x, axes, range(-len(axes), 0)).reshape(*kept, length)
+        ordered = np.sort(rows) if length else np.full((*kept, 1), np.nan)
         counts = np.count_nonzero(~np.isnan(ordered), axis=-1, keepdims=True)
         low, high = (np.take_along_axis(ordered, middle, -1)[..., 0] for middle in ((counts - 1) // 2, counts // 2))
         median = low if self.choice("mode", "avg", ("avg", "min")) == "min" else (low + high) / 2
@@ -123,7 +127,6 @@ class Logsumexp(Operator):
         x = self.input("X")
         axes = _reduced_axes(self, "axis", x.ndim)
         peak = x.max(axes, keepdims=True, initial=-np.inf)
-        peak = np.where(np.isfinite(peak), peak, 0).astype(x.dtype)
         result = np.log(np.exp(x - peak).sum(axes, keepdims=True)) + peak
         self.set_output("Out", result if self.attr("keepdim", False) else result.squeeze(axes))
 
@@ -134,4 +137,5 @@ class LogSoftmax(Operator):
 
     def compute(self) -> None:
         x = self.input("X")
-        self.set_output("Out", log_softmax(x, normalize_axis(self.attr("axis", -1), x.ndim)))
+        axis = normalize_axis(self.attr("axis", -1), x.ndim)
+        self.set_output("Out", log_softmax(x, axis) if x.ndim else np.zeros_like(x))

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from .. import ops
 from .._native.context import Context
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, dataflow
+from ..framework.locking import importing
 from ..framework.phases import split_init
 from .block import BlockRunner
 from .settings import Runtime, Settings
@@ -127,7 +128,8 @@ class Executor:
 
         Packing needs the inputs' shapes: from `shapes`, from the model, or from the tensors in the scope.
         """
-        from .rehearsal import prepare_weights
+        with importing:
+            from .rehearsal import prepare_weights
 
         self._run_init_operators()
         if self.settings.device != "cpu":

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..formats import Loader
 from ..framework import Error, LoDTensor, Program, VarDesc
-from ..framework.locking import Locking
+from ..framework.locking import Locking, importing
 from ..framework.pruning import Names
 from .executor import Executor
 from .feeds import checked_feed, in_feed_order
@@ -84,7 +84,8 @@ class Predictor(Locking):
     __copy__ = clone
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .pickling import rebuild, weights_of
+        with importing:
+            from .pickling import rebuild, weights_of
 
         program = self._program
         return rebuild, (program.origin_program, weights_of(program), self.settings, self._executor._optimize)

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
+#include <new>
 #include <vector>
 
-#include "../kernels/api.h"
+#include "../kernels/tasks.h"
 
 namespace pl {
 
@@ -14,26 +16,38 @@ class Offsets {
   Index peak = 0;
 
   Index take(Index bytes) {
-    bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment + kAlignment;
-    Index offset = 0;
-    auto next = used_.begin();
-    for (; next != used_.end() && next->begin - offset < bytes; ++next) offset = next->end;
-    used_.insert(next, {offset, offset + bytes});
-    peak = std::max(peak, offset + bytes);
+    const Index room = room_for(bytes);
+    const auto gap = std::find_if(gaps_.begin(), gaps_.end(), [&](const Gap& g) { return g.end - g.begin >= room; });
+    if (gap == gaps_.end()) throw std::bad_alloc();
+    const Index offset = gap->begin;
+    if ((gap->begin += room) == gap->end) gaps_.erase(gap);
+    peak = std::max(peak, offset + room);
     return offset;
   }
 
-  void give_back(Index offset) {
-    used_.erase(
-        std::partition_point(used_.begin(), used_.end(), [&](const Span& span) { return span.begin < offset; }));
+  void give_back(Index offset, Index bytes) {
+    auto gap = std::partition_point(gaps_.begin(), gaps_.end(), [&](const Gap& g) { return g.begin < offset; });
+    const Index end = offset + room_for(bytes);
+    if (gap != gaps_.end() && gap->begin == end) {
+      gap->begin = offset;
+    } else {
+      gap = gaps_.insert(gap, {offset, end});
+    }
+    if (gap != gaps_.begin() && gap[-1].end == offset) {
+      gap[-1].end = gap->end;
+      gaps_.erase(gap);
+    }
   }
 
  private:
   static constexpr Index kAlignment = 64;
-  struct Span {
+  static Index room_for(Index bytes) { return round_up(bytes, kAlignment) + kAlignment; }
+
+  struct Gap {
     Index begin, end;
   };
-  std::vector<Span> used_;
+  // In order, and never touching. They are few even when many buffers are alive.
+  std::vector<Gap> gaps_{{0, std::numeric_limits<Index>::max() / 2}};
 };
 
 }  // namespace pl

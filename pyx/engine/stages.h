@@ -4,26 +4,15 @@
 #include <algorithm>
 #include <vector>
 
-#include "../kernels/api.h"
+#include "../kernels/tasks.h"
 
 namespace pl {
 
 constexpr Index kWorkWorthATask = 96 * 1024;
 constexpr Index kCachedWeightBytes = 512 << 10;
 
-inline Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
-inline Index whole_lines(Index floats) { return ceil_div(floats, 16) * 16; }
+inline Index whole_lines(Index floats) { return round_up(floats, 16); }
 inline Index bytes_of(const Image& image) { return image.height * image.width * image.channels * Index(sizeof(float)); }
-
-template <class Body>
-void run_tasks(Threads& threads, Index tasks, const Body& body) {
-  if (threads.count == 1 || tasks == 1) {
-    for (Index task = 0; task < tasks; ++task) body(task, 0);
-    return;
-  }
-  auto call = [](const void* closure, Index task, int thread) { (*static_cast<const Body*>(closure))(task, thread); };
-  threads.run(threads, tasks, call, &body);
-}
 
 // Calls body(image, begin, end) on band `band` of `bands`, which split the rows of all images in multiples of `unit`.
 template <class Body>
@@ -71,15 +60,18 @@ inline void run_stage(const Stage& stage, float* scratch, Threads& threads) {
       parts_are_inner = true;
     }
   }
-  run_tasks(threads, bands * parts, [&](Index task, int thread) {
+  const double row_work = double(stage.out.width) * stage.work_per_pixel / parts;
+  parallel(threads, bands * parts, [&](Index task, int thread) {
     // A thread's own tasks are neighbours, which share their weights or their rows.
     const Index band = parts_are_inner ? task / parts : task % bands,
                 part = parts_are_inner ? task % parts : task / bands;
-    each_run_of_rows(stage.images, stage.out.height, stage.row_multiple, band, bands,
-                     [&](Index n, Index begin, Index end) {
-                       stage.kernel(stage, stage.in, stage.out, {n, begin, end, part, parts},
-                                    scratch + thread * whole_lines(stage.scratch));
-                     });
+    each_run_of_rows(
+        stage.images, stage.out.height, stage.row_multiple, band, bands, [&](Index n, Index begin, Index end) {
+          each_stretch(threads, thread, begin, end, stage.row_multiple, row_work, [&](Index from, Index to) {
+            stage.kernel(stage, stage.in, stage.out, {n, from, to, part, parts},
+                         scratch + thread * whole_lines(stage.scratch));
+          });
+        });
   });
 }
 
@@ -148,7 +140,8 @@ class Chain {
   Index scratch(const Threads& threads) const { return threads.count * thread_floats_; }
 
   void run(float* scratch, Threads& threads) const {
-    run_tasks(threads, bands_, [&](Index band, int thread) {
+    const double row_work = total_work() / (last().images * last().out.height);
+    parallel(threads, bands_, [&](Index band, int thread) {
       each_run_of_rows(last().images, last().out.height, last().row_multiple, band, bands_,
                        [&](Index n, Index begin, Index end) {
                          Cursor cursor{scratch + thread * thread_floats_, n, {}, {}};
@@ -158,7 +151,8 @@ class Chain {
                            if (i > 0)
                              begin = first_read(*links_[i].stage, begin), end = end_read(*links_[i].stage, end);
                          }
-                         advance(cursor, count_ - 1, cursor.end[count_ - 1]);
+                         each_stretch(threads, thread, cursor.next[count_ - 1], cursor.end[count_ - 1], 1, row_work,
+                                      [&](Index, Index to) { advance(cursor, count_ - 1, to); });
                        });
     });
   }

@@ -18,17 +18,25 @@ namespace pl {
 
 class ThreadPool : public Threads {
  public:
-  explicit ThreadPool(int threads) : Threads{threads, dispatch}, shares_(new Share[threads]) {}
+  explicit ThreadPool(int threads) : Threads{threads, dispatch, is_stopped}, shares_(new Share[threads]) {}
 
   ~ThreadPool() {
-    stopping_ = true;
+    closing_ = true;
     announce();
     for (std::thread& worker : workers_) worker.join();
+  }
+
+  // Starts a run, during which the caller's thread calls `should_stop(argument)` now and then. It may be null.
+  void watch(bool (*should_stop)(void*), void* argument) {
+    should_stop_ = should_stop, stop_argument_ = argument;
+    next_question_ = std::chrono::steady_clock::now() + kBetweenQuestions;
+    stopped_.store(false, std::memory_order_relaxed);
   }
 
  private:
   // Longer than the gap between two operators, and short enough that an idle pool uses no CPU.
   static constexpr std::chrono::microseconds kSpin{200};
+  static constexpr std::chrono::milliseconds kBetweenQuestions{50};
   static constexpr unsigned kOpen = 1u << 31;
 
   // Each thread starts on its own run of tasks, which keeps an image's rows in the same core's cache between layers.
@@ -49,6 +57,16 @@ class ThreadPool : public Threads {
     static_cast<ThreadPool&>(self).run_job(tasks, task, closure);
   }
 
+  static bool is_stopped(Threads& self, int thread) {
+    auto& pool = static_cast<ThreadPool&>(self);
+    if (pool.stopped_.load(std::memory_order_relaxed)) return true;
+    if (thread != 0 || !pool.should_stop_ || std::chrono::steady_clock::now() < pool.next_question_) return false;
+    const bool stop = pool.should_stop_(pool.stop_argument_);
+    pool.next_question_ = std::chrono::steady_clock::now() + kBetweenQuestions;
+    if (stop) pool.stopped_.store(true, std::memory_order_relaxed);
+    return stop;
+  }
+
   void run_job(Index tasks, Task task, const void* closure) {
     if (!started_) start_workers();
     task_ = task;
@@ -61,8 +79,11 @@ class ThreadPool : public Threads {
     announce();
     work(0);
     door_.fetch_and(~kOpen);
-    for (int spins = 0; door_.load(std::memory_order_acquire) != 0; ++spins) {
-      spins < 4096 ? relax() : std::this_thread::yield();
+    for (int spins = 0; spins < 4096 && door_.load(std::memory_order_acquire) != 0; ++spins) relax();
+    while (door_.load(std::memory_order_acquire) != 0) {
+      // Only this thread can find out that the workers should stop.
+      is_stopped(*this, 0);
+      std::this_thread::yield();
     }
   }
 
@@ -110,7 +131,7 @@ class ThreadPool : public Threads {
     for (unsigned seen = 0;;) {
       await_job(seen);
       seen = generation_.load();
-      if (stopping_) return;
+      if (closing_) return;
       unsigned door = door_.load();
       while ((door & kOpen) && !door_.compare_exchange_weak(door, door + 1)) {
       }
@@ -126,7 +147,11 @@ class ThreadPool : public Threads {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::atomic<int> sleepers_{0};
-  std::atomic<bool> stopping_{false};
+  std::atomic<bool> closing_{false};
+  bool (*should_stop_)(void*) = nullptr;
+  void* stop_argument_ = nullptr;
+  std::chrono::steady_clock::time_point next_question_;
+  std::atomic<bool> stopped_{false};
   alignas(128) std::atomic<unsigned> generation_{0};
   // kOpen while workers may join the job, plus the number that are inside.
   std::atomic<unsigned> door_{0};

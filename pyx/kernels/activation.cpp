@@ -24,6 +24,7 @@ void activate_span(const Activation& f, const float* x, float* y, Index count) {
     return map_span(f, x, y, count, [=](Vec v) PL_LAMBDA { return expression; })
   switch (f.kind) {
     PL_CASE(kIdentity, v);
+    PL_CASE(kRelu, relu(v));
     PL_CASE(kClamp, clamp(v, low, high));
     PL_CASE(kHardGate, v * clamp(fma(v, a, b), low, high));
     PL_CASE(kLeaky, if_less(v, splat(0), v * a, v));

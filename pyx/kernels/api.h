@@ -15,10 +15,13 @@ struct Threads {
   using Task = void (*)(const void* closure, Index task, int thread);
   int count;
   void (*run)(Threads& self, Index tasks, Task task, const void* closure);
+  // Whether nobody wants the result any more, so that a long kernel may leave it unfinished. It reads a clock.
+  bool (*stopped)(Threads& self, int thread);
 };
 
 enum ActivationKind {
   kIdentity,
+  kRelu,      // 0 for NaN, as in Paddle
   kClamp,     // clamp(x, low, high)
   kHardGate,  // x * clamp(a * x + b, low, high)
   kLeaky,     // x < 0 ? a * x : x

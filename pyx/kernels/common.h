@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "api.h"
+#include "tasks.h"
 
 #if defined(_MSC_VER)
 #define PL_INLINE __forceinline
@@ -48,8 +48,6 @@ constexpr Index kLine = 16;  // floats in a cache line
 constexpr Index min(Index a, Index b) { return a < b ? a : b; }
 constexpr Index max(Index a, Index b) { return a > b ? a : b; }
 constexpr Index clamp(Index x, Index low, Index high) { return min(max(x, low), high); }
-constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
-constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 
 // The size of the fewest equal pieces, each a multiple of `unit` and about `limit` at most, that cover `total`.
 constexpr Index even_step(Index total, Index limit, Index unit = 1) {
@@ -73,15 +71,8 @@ PL_INLINE float* row_of(const Image& image, Index n, Index y) {
   return image.data + n * image.batch + (image.ring ? y % image.ring : y) * image.row;
 }
 
-template <class Body>
-void parallel(Threads& threads, Index tasks, const Body& body) {
-  if (threads.count == 1 || tasks == 1) {
-    for (Index task = 0; task < tasks; ++task) body(task, 0);
-    return;
-  }
-  auto call = [](const void* closure, Index task, int thread) { (*static_cast<const Body*>(closure))(task, thread); };
-  threads.run(threads, tasks, call, &body);
-}
+// For work that stays on the calling thread, and that its caller watches over.
+constexpr Threads kAlone{1, nullptr, [](Threads&, int) { return false; }};
 
 // Calls body(begin, end) on pieces of [0, count), where each item touches about `values` numbers.
 template <class Body>

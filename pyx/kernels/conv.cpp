@@ -14,6 +14,11 @@ Index padded_width(const Conv& conv) {
 bool is_plain(const Window& w, Index kernel) {
   return w.kernel == kernel && w.stride == 1 && (kernel == 1 || w.dilation == 1);
 }
+// But for any rows of padding below.
+bool is_pointwise(const Conv& conv) {
+  return is_plain(conv.y, 1) && is_plain(conv.x, 1) && conv.y.pad == 0 && conv.x.pad == 0 &&
+         conv.out.width == conv.in.width;
+}
 
 bool winograd_pays(const Conv& conv) {
   if (!is_plain(conv.y, 3) || !is_plain(conv.x, 3) || conv.groups != 1 || conv.input_gate) return false;
@@ -127,8 +132,7 @@ Index even_rows(const Image& image, Index y, Index limit) {
 
 void gathered_rows(const Conv& conv, const Image& in, const Image& out, const Strip& strip, float* scratch) {
   const Index channels = in.channels / conv.groups, n = out.channels / conv.groups, k = depth_of(conv);
-  const bool pointwise = is_plain(conv.y, 1) && is_plain(conv.x, 1) && conv.y.pad == 0 && conv.x.pad == 0 &&
-                         out.width == in.width && strip.end <= in.height;
+  const bool pointwise = is_pointwise(conv) && strip.end <= in.height;
   const Range groups = conv.groups == 1 ? Range{0, 1} : share(conv.groups, strip.part, strip.parts);
   const Range panels = conv.groups == 1 ? share(Panels(n).count, strip.part, strip.parts) : Range{0, Panels(n).count};
   const bool gates_weights = conv.input_gate && pointwise && conv.groups == 1 && conv.dots == kFloatDots &&
@@ -269,8 +273,7 @@ void choose_conv(Conv& conv) {
     conv.scratch = winograd_scratch(conv);
   } else {
     conv.method = kGathered;
-    const bool pointwise = is_plain(conv.y, 1) && is_plain(conv.x, 1) && conv.y.pad == 0 && conv.x.pad == 0 &&
-                           conv.out.width == conv.in.width && conv.out.height == conv.in.height;
+    const bool pointwise = is_pointwise(conv) && conv.out.height == conv.in.height;
     conv.scratch = narrow_scratch(conv.dots, depth_of(conv), n) + (pointwise && !conv.input_gate ? 0 : kGatherFloats);
     if (conv.dots != kFloatDots) conv.work_per_pixel /= 3;
   }

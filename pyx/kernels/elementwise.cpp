@@ -53,8 +53,8 @@ void binary(int kind, const Loop& nest, const float* x, const float* y, float* o
     PL_CASE(kSubtract, a - b);
     PL_CASE(kMultiply, a * b);
     PL_CASE(kDivide, a / b);
-    PL_CASE(kMaximum, max(a, b));
-    PL_CASE(kMinimum, min(a, b));
+    PL_CASE(kMaximum, larger(a, b));
+    PL_CASE(kMinimum, smaller(a, b));
     PL_CASE(kPrelu, if_less(splat(0), a, a, a * b));
   }
 #undef PL_CASE

@@ -34,7 +34,10 @@ PL_INLINE Vec to_levels(Vec x, const Levels& levels) {
 template <int Count>
 PL_INLINE void activate_registers(int steps, const Activation& f, Vec (&x)[Count]) {
   const int kind = steps & ~kThenLevels;
-  if (kind == kClamp) {
+  if (kind == kRelu) {
+    PL_UNROLL
+    for (int i = 0; i < Count; ++i) x[i] = relu(x[i]);
+  } else if (kind == kClamp) {
     const Vec low = splat(f.low), high = splat(f.high);
     PL_UNROLL
     for (int i = 0; i < Count; ++i) x[i] = clamp(x[i], low, high);

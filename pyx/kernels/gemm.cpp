@@ -145,13 +145,16 @@ void gemm(const Gemm& g, Threads& threads) {
   const Index column_parts = min(panels.count, tasks / row_parts * spare);
   parallel(threads, row_parts * column_parts, [&](Index task, int thread) {
     const Range rows = share(g.m, task / column_parts, row_parts);
-    Gemm part = g;
-    part.m = rows.end - rows.begin;
-    if (g.dots != kFloatDots) part.scratch += thread * narrow_scratch(g.dots, g.k, g.n);
-    part.a += rows.begin * g.lda;
-    part.c += rows.begin * g.ldc;
-    if (g.residual) part.residual += rows.begin * g.ldr;
-    gemm_panels(part, share(panels.count, task % column_parts, column_parts));
+    each_stretch(threads, thread, rows.begin, rows.end, kRowsWorthTheWeights, double(g.n) * g.k / column_parts,
+                 [&](Index begin, Index end) {
+                   Gemm part = g;
+                   part.m = end - begin;
+                   if (g.dots != kFloatDots) part.scratch += thread * narrow_scratch(g.dots, g.k, g.n);
+                   part.a += begin * g.lda;
+                   part.c += begin * g.ldc;
+                   if (g.residual) part.residual += begin * g.ldr;
+                   gemm_panels(part, share(panels.count, task % column_parts, column_parts));
+                 });
   });
 }
 

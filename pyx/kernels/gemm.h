@@ -74,6 +74,8 @@ void multiply_planar_rows(Tile tile, Index rows, int vectors);
 // For so few columns that a panel would be mostly padding: dot products along k. It applies no activation.
 constexpr Index kMaxThinColumns = kLanes / 4;
 constexpr Index kMaxDepth = 768;
+// With fewer rows than this, a product waits for large weights to come from memory.
+constexpr Index kRowsWorthTheWeights = 192;
 void multiply_thin(const Tile& tile, Index rows);
 
 // Supplies A a block at a time, for callers that have to gather it.

@@ -36,7 +36,7 @@ void multiply(Index m, Index n, Index k, const float* a, Index lda, const float*
 template <class Body>
 void each_matrix(const Batch& batch, Index rows, Index work_per_row, Threads& threads, const Body& body) {
   const Index count = batch_size(batch);
-  Threads alone{1, nullptr};
+  Threads alone = kAlone;
   Threads& used = count * rows * work_per_row < 128 * 1024 ? alone : threads;
   const Index parts = clamp(ceil_div(used.count, count), 1, ceil_div(rows, 16));
   parallel(used, count * parts,
@@ -62,7 +62,10 @@ void matmul(const BatchedMatmul& p, float* scratch, Threads& threads) {
       lda = p.k;
     }
     pack(matrix_at(p.b, p.batch, index), p.b, p.k, p.n, packed);
-    multiply(m, p.n, p.k, a, lda, packed, matrix_at(p.c, p.batch, index) + rows.begin * p.c.row, p.c.row, p.alpha);
+    float* c = matrix_at(p.c, p.batch, index) + rows.begin * p.c.row;
+    each_stretch(threads, thread, 0, m, kRowsWorthTheWeights, double(p.n) * p.k, [&](Index begin, Index end) {
+      multiply(end - begin, p.n, p.k, a + begin * lda, lda, packed, c + begin * p.c.row, p.c.row, p.alpha);
+    });
   });
 }
 
@@ -72,29 +75,30 @@ Index attention_scratch(const Attention& p) {
 }
 
 void attention(const Attention& p, float* scratch, Threads& threads) {
-  each_matrix(
-      p.batch, p.queries, p.length * (p.depth + p.value_depth), threads, [&](Index index, Range rows, int thread) {
-        float* keys = scratch + thread * attention_scratch(p);
-        float* values = keys + packed_size(p.depth, p.length);
-        float* scores = values + packed_size(p.length, p.value_depth);
-        const Index stride = round_up(p.length, kLine) | kLine;
-        pack(matrix_at(p.keys, p.batch, index), p.keys, p.depth, p.length, keys);
-        pack(matrix_at(p.values, p.batch, index), p.values, p.length, p.value_depth, values);
-        if (p.alpha != 1)
-          activate_span({kIdentity, 0, 0, 0, 0, p.alpha, 0}, keys, keys, packed_size(p.depth, p.length));
-        const float* q = matrix_at(p.q, p.batch, index);
-        const float* mask = p.mask.data ? matrix_at(p.mask, p.batch, index) : nullptr;
-        float* out = matrix_at(p.out, p.batch, index);
-        for (Index begin = rows.begin; begin < rows.end; begin += kQueryBlock) {
-          const Index m = min(kQueryBlock, rows.end - begin);
-          Gemm g{m, p.length, p.depth, q + begin * p.q.row, p.q.row, keys, scores, stride, nullptr, p.mask.row, {}};
-          g.epilogue.activation.scale = 1;
-          if (mask) g.residual = mask + begin * p.mask.row;
-          gemm_panels(g, {0, Panels(p.length).count});
-          for (Index r = 0; r < m; ++r) softmax_row(scores + r * stride, scores + r * stride, p.length);
-          multiply(m, p.value_depth, p.length, scores, stride, values, out + begin * p.out.row, p.out.row, 1);
-        }
-      });
+  const Index row_work = p.length * (p.depth + p.value_depth);
+  each_matrix(p.batch, p.queries, row_work, threads, [&](Index index, Range rows, int thread) {
+    float* keys = scratch + thread * attention_scratch(p);
+    float* values = keys + packed_size(p.depth, p.length);
+    float* scores = values + packed_size(p.length, p.value_depth);
+    const Index stride = round_up(p.length, kLine) | kLine;
+    pack(matrix_at(p.keys, p.batch, index), p.keys, p.depth, p.length, keys);
+    pack(matrix_at(p.values, p.batch, index), p.values, p.length, p.value_depth, values);
+    if (p.alpha != 1) activate_span({kIdentity, 0, 0, 0, 0, p.alpha, 0}, keys, keys, packed_size(p.depth, p.length));
+    const float* q = matrix_at(p.q, p.batch, index);
+    const float* mask = p.mask.data ? matrix_at(p.mask, p.batch, index) : nullptr;
+    float* out = matrix_at(p.out, p.batch, index);
+    each_stretch(threads, thread, rows.begin, rows.end, kQueryBlock, row_work, [&](Index from, Index to) {
+      for (Index begin = from; begin < to; begin += kQueryBlock) {
+        const Index m = min(kQueryBlock, to - begin);
+        Gemm g{m, p.length, p.depth, q + begin * p.q.row, p.q.row, keys, scores, stride, nullptr, p.mask.row, {}};
+        g.epilogue.activation.scale = 1;
+        if (mask) g.residual = mask + begin * p.mask.row;
+        gemm_panels(g, {0, Panels(p.length).count});
+        for (Index r = 0; r < m; ++r) softmax_row(scores + r * stride, scores + r * stride, p.length);
+        multiply(m, p.value_depth, p.length, scores, stride, values, out + begin * p.out.row, p.out.row, 1);
+      }
+    });
+  });
 }
 
 }  // namespace pl::PL_ISA

@@ -80,8 +80,9 @@ void load_state(const float* states, Index index, Index size, float* to) {
 }
 
 // Sequences first, first + every, ..., which are still longest first, so those that run are always a prefix.
+template <class Stopped>
 void run_sequences(const Recurrence& r, const Sequences& batch, Index first, Index every, float* scratch,
-                   Threads& threads) {
+                   Threads& threads, const Stopped& stopped) {
   const RowLayout at(r);
   const Index count = ceil_div(batch.count - first, every), pitch = every * at.pitch;
   float* const rows = scratch + first * at.pitch;
@@ -93,7 +94,7 @@ void run_sequences(const Recurrence& r, const Sequences& batch, Index first, Ind
 
   for (Index step = 0, running = count;; ++step) {
     while (running > 0 && sequence(running - 1).length <= step) --running;
-    if (running == 0) break;
+    if (running == 0 || (step % 8 == 7 && stopped())) break;
     auto multiply = [&](const Product& product, Index from, Index to) {
       Gemm g{running, product.n, product.k, rows + from, pitch, product.packed, rows + to, pitch, nullptr, 0, {}};
       g.epilogue.bias = product.bias;
@@ -149,11 +150,12 @@ Index recurrence_scratch(const Recurrence& r, Index sequences) { return sequence
 void recur(const Recurrence* directions, Index count, const Sequences& batch, float* scratch, Threads& threads) {
   if (batch.count == 0) return;
   const Index groups = clamp(batch.count / kSequencesWorthATask, 1, ceil_div(threads.count, count));
-  parallel(threads, count * groups, [&](Index task, int) {
+  parallel(threads, count * groups, [&](Index task, int thread) {
     const Recurrence& r = directions[task / groups];
-    Threads alone{1, nullptr};
+    Threads alone = kAlone;
     float* own = scratch + task / groups * recurrence_scratch(r, batch.count);
-    run_sequences(r, batch, task % groups, groups, own, count * groups == 1 ? threads : alone);
+    run_sequences(r, batch, task % groups, groups, own, count * groups == 1 ? threads : alone,
+                  [&] { return threads.stopped(threads, thread); });
   });
 }
 

@@ -45,13 +45,16 @@ void reduce_with(const Axis& axis, const float* x, float* y, float* scratch, Thr
   }
 }
 
+// Paddle's softmax stops the distance from the maximum here, so the log of a masked probability is finite.
+constexpr float kLeastExponent = -64.f;
+
 // Softmax down the rows of one vector of columns.
 template <class Access>
 PL_INLINE void softmax_columns(const float* x, float* y, Index length, Index stride, Access access) {
   Vec top = splat(-INFINITY), sum = splat(0);
   for (Index i = 0; i < length; ++i) top = max(top, access.get(x + i * stride));
   for (Index i = 0; i < length; ++i) {
-    const Vec e = exp(access.get(x + i * stride) - top);
+    const Vec e = exp(access.get(x + i * stride) - top, kLeastExponent);
     access.put(y + i * stride, e);
     sum = sum + e;
   }
@@ -80,14 +83,10 @@ void softmax_short_rows(const Axis& axis, const float* x, float* y, Threads& thr
 Index reduce_scratch(const Axis& axis) { return chunks_of(axis) == 1 ? 0 : axis.outer * chunks_of(axis) * axis.inner; }
 
 void reduce(int kind, const Axis& axis, const float* x, float* y, float* scratch, Threads& threads) {
-  // max and min keep a NaN in their second argument only, so one in the first is passed on by hand.
-  auto unless_nan = [](Vec a, Vec result) PL_LAMBDA { return if_less(splat(-1), abs(a), result, a); };
   if (kind == kMax) {
-    reduce_with(axis, x, y, scratch, threads, -INFINITY,
-                [=](Vec a, Vec b) PL_LAMBDA { return unless_nan(a, max(a, b)); });
+    reduce_with(axis, x, y, scratch, threads, -INFINITY, [](Vec a, Vec b) PL_LAMBDA { return larger(a, b); });
   } else if (kind == kMin) {
-    reduce_with(axis, x, y, scratch, threads, INFINITY,
-                [=](Vec a, Vec b) PL_LAMBDA { return unless_nan(a, min(a, b)); });
+    reduce_with(axis, x, y, scratch, threads, INFINITY, [](Vec a, Vec b) PL_LAMBDA { return smaller(a, b); });
   } else {
     reduce_with(axis, x, y, scratch, threads, 0.f, [](Vec a, Vec b) PL_LAMBDA { return a + b; });
   }
@@ -102,7 +101,7 @@ void softmax_row(const float* x, float* y, Index length) {
       length, -INFINITY, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); },
       [](Vec a, Vec b) PL_LAMBDA { return max(a, b); }));
   const float sum = sum_of(length, [&](Index i, auto access) PL_LAMBDA {
-    const Vec e = exp(access.get(x + i) - top);
+    const Vec e = exp(access.get(x + i) - top, kLeastExponent);
     access.put(y + i, e);
     return e;
   });

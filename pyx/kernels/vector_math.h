@@ -8,6 +8,20 @@ namespace pl::PL_ISA {
 // NaN passes through.
 PL_INLINE Vec clamp(Vec x, Vec low, Vec high) { return min(high, max(low, x)); }
 
+// NaN gives 0.
+PL_INLINE Vec relu(Vec x) {
+#if defined(__aarch64__)
+  return if_less(splat(0), x, x, splat(0));
+#else
+  return max(x, splat(0));
+#endif
+}
+
+// max and min, with a NaN in either argument passed on.
+PL_INLINE Vec unless_nan(Vec a, Vec result) { return if_less(splat(-1), abs(a), result, a); }
+PL_INLINE Vec larger(Vec a, Vec b) { return unless_nan(a, max(a, b)); }
+PL_INLINE Vec smaller(Vec a, Vec b) { return unless_nan(a, min(a, b)); }
+
 // Coefficients run from the constant term up.
 template <class... Rest>
 PL_INLINE Vec polynomial(Vec x, float constant, Rest... rest) {
@@ -18,8 +32,8 @@ PL_INLINE Vec polynomial(Vec x, float constant, Rest... rest) {
   }
 }
 
-PL_INLINE Vec exp(Vec x) {
-  x = clamp(x, splat(-110.f), splat(90.f));
+PL_INLINE Vec exp(Vec x, float least = -110.f) {
+  x = clamp(x, splat(least), splat(90.f));
   const Vec n = round(x * splat(1.44269504f));
   // ln 2 in two parts, the first exact in few bits, so that the remainder keeps its precision.
   const Vec r = fma(n, splat(-1.42860682e-6f), fma(n, splat(-0.693145752f), x));

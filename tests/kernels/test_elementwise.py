@@ -18,7 +18,7 @@ def test_activation_over_its_whole_range(op_type, dtype):
     assert actual.dtype == dtype
     floor = 1e-6 if op_type in ("gelu", "hard_swish", "hard_sigmoid") else 1e-20
     np.testing.assert_allclose(actual, ACTIVATIONS[op_type](x.astype(float)), 3e-6, floor)
-    assert np.isnan(run_op(op_type, {"X": np.full(3, np.nan, dtype)})).all()
+    np.testing.assert_array_equal(run_op(op_type, {"X": np.full(3, np.nan, dtype)}), 0 if op_type == "relu" else np.nan)
 
 
 def test_limits():

@@ -13,7 +13,7 @@ test_values = gives(
     ("cumsum", {"X": np.zeros((2, 0))}, {"exclusive": True}, np.zeros((2, 0))),
     ("cumprod", X, {"dim": 0}, [[1, 2, 3], [4, 10, 18]]),
     ("cumprod", X, {"dim": 1, "exclusive": True}, [[1, 1, 2], [1, 4, 20]]),
-    ("logcumsumexp", {"X": [0.0, 0, 0]}, {"exclusive": True}, [-np.inf, 0, np.log(2)]),
+    ("logcumsumexp", {"X": [0.0, 0, 0]}, {"exclusive": True}, [float(np.finfo("f").min), 0, np.log(2)]),
     ("cummax", {"x": [1, 3, 2, 3]}, {}, {"out": [1, 3, 3, 3], "indices": [0, 1, 1, 3]}),
     ("cummin", {"x": [[2], [1], [5]]}, {"axis": 0, "dtype": 2}, {"indices": np.int32([[0], [1], [1]])}),
 )

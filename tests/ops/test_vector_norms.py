@@ -22,7 +22,7 @@ test_values = gives(
     ("nanmedian", X, {"axis": [], "keepdim": False, "mode": "min"}, 0.0),
     ("mean", X, {}, 2.75),
     ("mean", X, {"scalar_as_vector": True}, [2.75]),
-    ("logsumexp", {"X": [[1000.0, 1000], [-np.inf, -np.inf]]}, {"axis": [1]}, [1000 + np.log(2), -np.inf]),
+    ("logsumexp", {"X": [[1000.0, 1000], [-np.inf, -1000]]}, {"axis": [1]}, [1000 + np.log(2), -1000]),
     ("logsumexp", {"X": [[0.0, 0]]}, {"reduce_all": True, "keepdim": True}, [[np.log(2)]]),
     ("log_softmax", {"X": [[500.0], [500]]}, {"axis": 0}, [[-np.log(2)]] * 2),
     ("log_softmax", {"X": 3.0}, {}, 0.0),

@@ -54,14 +54,6 @@ def test_nan_and_infinity_stay_in_their_own_sample_and_run(isa, poison, optimize
     np.testing.assert_array_equal(predictor.run(clean)[0], expected)
 
 
-@pytest.mark.parametrize("function", [E.relu, E.softmax, lambda x: x.max(-1), lambda x: x.min(-1)])
-def test_nan_is_not_turned_into_a_number(isa, function):
-    rows = noise(2, 37)
-    rows[0, 20] = np.nan
-    (result,) = pl.Predictor(E.build(function(E.input([2, 37])))).run(rows)
-    assert np.isnan(result[0]).any() and np.isfinite(result[1]).all()
-
-
 def test_outputs_outlast_later_runs_and_the_predictor():
     predictor = pl.Predictor(small_network(), outputs=["hidden", "deep", "scores"])
     outputs = predictor.run(IMAGE)

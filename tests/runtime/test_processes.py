@@ -5,14 +5,16 @@ import itertools
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import large_graphs
 import numpy as np
 import pytest
-from runtime_programs import doubling_loop, long_product, small_network
+from runtime_programs import LONG_OPERATORS, doubling_loop, long_operator, long_product, small_network
 from support import noise
 
 import paddle_lite_py as pl
@@ -74,13 +76,56 @@ def test_a_fork_while_another_thread_is_running_the_predictor():
         busy.join()
 
 
+FORK_DURING_AN_IMPORT = """
+import os, signal, sys, threading, time
+import paddle_lite_py as pl
+
+class SlowFinder:
+    def find_spec(self, name, *rest):
+        if name.endswith("_native.conv") and not importing.is_set():
+            importing.set()
+            time.sleep(0.3)
+
+importing = threading.Event()
+sys.meta_path.insert(0, SlowFinder())
+threading.Thread(target=pl.ops.types).start()
+assert importing.wait(60)
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit("conv2d" not in pl.ops.types())
+sys.exit(os.wait()[1] != 0)
+"""
+EXIT_DURING_A_RUN = """
+import threading, time
+import numpy as np
+import paddle_lite_py as pl
+
+def serve():
+    while True:
+        predictor.run(np.ones((4, 1, 32, 320), "float32"))
+        served.set()
+
+predictor, served = pl.Predictor("models/ocr", threads=2), threading.Event()
+threading.Thread(target=serve, daemon=True).start()
+assert served.wait(60)
+time.sleep(0.05)
+"""
+
+
+@pytest.mark.parametrize("script", [FORK_DURING_AN_IMPORT, EXIT_DURING_A_RUN], ids=["fork", "exit"])
+def test_another_thread_at_work_does_not_upset_a_process(script):
+    command = [sys.executable, "-Wignore", "-c", script]
+    run = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=120)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
 @contextmanager
-def interrupted():
-    """By a signal that is handled as Ctrl-C is, once the process has computed for 0.3 s."""
-    previous = signal.signal(signal.SIGPROF, signal.default_int_handler)
+def interrupted(handler=signal.default_int_handler, raising=KeyboardInterrupt, every=0):
+    """By a signal, once the process has computed for 0.3 s, or else after `every` such seconds."""
+    previous = signal.signal(signal.SIGPROF, handler)
     try:
-        with pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_PROF, 0.3)
+        with pytest.raises(raising):
+            signal.setitimer(signal.ITIMER_PROF, every or 0.3, every)
             yield
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
@@ -106,6 +151,36 @@ def test_ctrl_c_stops_a_segment_before_its_end():
     x.set(rows)
     executor.run_block(0)
     np.testing.assert_array_equal(result, rows)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("kind", LONG_OPERATORS)
+def test_ctrl_c_stops_one_operator_before_its_end(kind, threads):
+    program, short, long = long_operator(kind)
+    predictor, halves = pl.Predictor(program, threads=threads), []
+    (expected,) = predictor.run(short)
+
+    def raise_at_the_fifth(number, frame):
+        # Signals that wait for one long call count as one, so only a call that lets handlers run reaches five.
+        if frame.f_code.co_filename.endswith("block.py"):
+            halves.append(sys.float_info.min / 2)
+            if len(halves) == 5:
+                raise KeyboardInterrupt
+
+    with interrupted(raise_at_the_fifth, every=0.02):
+        predictor.run(long)
+    assert all(halves), "a handler ran with denormal numbers as zero"
+    np.testing.assert_array_equal(predictor.run(short)[0], expected)
+
+
+def test_a_handlers_own_exception_comes_out_as_it_is():
+    def refuse(number, frame):
+        raise ValueError("no more time")
+
+    predictor = pl.Predictor(long_product())
+    predictor.run(noise(1, 512))
+    with interrupted(refuse, ValueError):
+        predictor.run(np.ones((4096, 512), "float32"))
 
 
 def run_until_call(number, predictor, feed):

@@ -27,8 +27,8 @@ typedef struct { int size, stride, dilation, pad; } Window;
 typedef struct { float factor, low, high, step; } Levels;
 typedef struct { int kind; float a, b, low, high, scale, shift; Levels levels; } Activation;
 
-enum { IDENTITY, CLAMP, HARD_GATE, LEAKY, RAMP, SIGMOID, SWISH, GELU, GELU_TANH, TANH, MISH, ERF, EXP, SQRT, RSQRT,
-       SQUARE, ABS, RECIPROCAL };
+enum { IDENTITY, RELU, CLAMP, HARD_GATE, LEAKY, RAMP, SIGMOID, SWISH, GELU, GELU_TANH, TANH, MISH, ERF, EXP, SQRT,
+       RSQRT, SQUARE, ABS, RECIPROCAL };
 
 #if PTX
 // NVIDIA's vloada_half4 and vstorea_half4 move one value at a time.
@@ -127,7 +127,9 @@ __attribute__((noinline)) float transcendental(float x, int kind, float a) {
 }
 
 INLINE float4 activate(float4 x, Activation f) {
-  if (f.kind == CLAMP) {
+  if (f.kind == RELU) {
+    x = fmax(x, 0.f);
+  } else if (f.kind == CLAMP) {
     x = bounded(x, f.low, f.high);
   } else if (f.kind == HARD_GATE || f.kind == RAMP) {
     const float4 ramp = bounded(x * f.a + f.b, f.low, f.high);

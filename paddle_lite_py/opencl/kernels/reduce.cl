@@ -62,6 +62,9 @@ typedef struct {
   Lines lines;
 } Softmax;
 
+// As in Paddle, the distance from the maximum stops at 64.
+INLINE float weight(float distance) { return exp(distance < -64.f ? -64.f : distance); }
+
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void softmax(IN x, OUT y, Softmax a) {
   local float4 shared[GROUP];
   const Seat seat = seat_in(a.lines);
@@ -72,9 +75,9 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void softmax(IN x, OUT
   float most = -INFINITY, total = 0.f;
   for (int i = seat.member; i < length; i += a.lines.team) most = fmax(most, load(x + i * inner));
   most = pooled(most, MAX, a.lines, seat, shared).x;
-  for (int i = seat.member; i < length; i += a.lines.team) total += exp(load(x + i * inner) - most);
+  for (int i = seat.member; i < length; i += a.lines.team) total += weight(load(x + i * inner) - most);
   total = pooled(total, SUM, a.lines, seat, shared).x;
-  for (int i = seat.member; i < length; i += a.lines.team) store(exp(load(x + i * inner) - most) / total, y + i * inner);
+  for (int i = seat.member; i < length; i += a.lines.team) store(weight(load(x + i * inner) - most) / total, y + i * inner);
 }
 
 typedef struct {

@@ -76,7 +76,7 @@ def lowers(
     return add
 
 
-_ACTIVATION_FIELDS, _ACTIVATION_KINDS = ("kind", "a", "b", "low", "high", "scale", "shift"), 18
+_ACTIVATION_FIELDS, _ACTIVATION_KINDS = ("kind", "a", "b", "low", "high", "scale", "shift"), 19
 _LEVELS_FIELDS = ("factor", "low", "high", "step")
 IDENTITY = (0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 POINT = (1, 1, 1, 0)

@@ -37,7 +37,7 @@ def _each_pixel(plan: Plan, name: str, y: Tensor, **arguments: Any) -> None:
     plan.launch(name, y.size // y.columns * ceil_div(y.columns, 4), y=y, out=y.shape, **arguments)
 
 
-@lowers("resample.Pool2d", programs=("resample", "reduce"))
+@lowers("pool.Pool2d", programs=("resample", "reduce"))
 def _pool(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
     rows, columns, is_global, average, exclusive, adaptive = operator.geometry()
     if is_global:
@@ -65,7 +65,7 @@ def _pool(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> Non
         )
 
 
-@lowers("resample.Interpolation", programs=("resample",))
+@lowers("interpolation.Interpolation", programs=("resample",))
 def _resize(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
     taps, (rows, columns) = operator.geometry()
     positions = plan.table(np.array(rows[0] + columns[0], np.int32))
@@ -77,7 +77,7 @@ def _resize(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> N
         )
 
 
-@lowers("resample.Blend", programs=("resample",))
+@lowers("blend.Blend", programs=("resample",))
 def _blend(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
     gate_offset, repeat_y, repeat_x, function = operator.geometry()
     _each_pixel(
@@ -94,7 +94,7 @@ def _blend(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> No
     )
 
 
-@lowers("resample.JoinEnlarged")
+@lowers("blend.JoinEnlarged")
 def _join_enlarged(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
     parts, out, start = list(inputs.all("Others")), outputs["Out"], 0
     parts.insert(operator.attr("position"), inputs["X"])

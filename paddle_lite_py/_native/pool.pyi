@@ -1,0 +1,3 @@
+from .image import ImageOperator
+
+class Pool2d(ImageOperator): ...
