@@ -1,4 +1,4 @@
-"""python -m tools.draw_cases --paddle-python PATH [--seed N] [--draws K] [-k REGEX] [--keep FOLDER]"""
+"""python -m tools.draw_cases --paddle-python PATH [--seed N] [--draws K] [-k REGEX] [--odd KIND] [--keep FOLDER]"""
 
 import argparse
 import json
@@ -21,13 +21,14 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=0, help="the same seed draws the same cases")
     parser.add_argument("--draws", type=int, default=5, help="cases for each recipe")
     parser.add_argument("-k", default="", metavar="REGEX", help="only the recipes whose family.name matches")
+    parser.add_argument("--odd", default="", choices=("nan", "inf", "empty"), help="such values, or an empty batch")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder in which to leave the cases")
     return parser.parse_args()
 
 
 def _draw(args: argparse.Namespace, folder: Path) -> dict[str, str | None]:
     """Have Paddle write the cases. Returns each one's name, with Paddle's reason if it refused the draw."""
-    command = ["-m", f"{__package__}.oracle", str(folder), str(args.seed), str(args.draws), args.k]
+    command = ["-m", f"{__package__}.oracle", str(folder), str(args.seed), str(args.draws), args.k, args.odd]
     done = subprocess.run([args.paddle_python, *command], cwd=REPOSITORY, capture_output=True, errors="replace")
     if done.returncode:
         sys.exit(f"{args.paddle_python} could not draw the cases:\n{done.stderr[-2000:]}")

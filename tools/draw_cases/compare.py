@@ -16,6 +16,8 @@ def mismatch(actual: np.ndarray, expected: np.ndarray) -> str | None:
     if expected.dtype.kind in "fc":
         # A sum that cancels is only as exact as its terms, for which the other values stand in.
         sizes = np.abs(expected[np.isfinite(expected)])
+        # Paddle uses the lowest number as a marker, which is no such term.
+        sizes = sizes[sizes < np.finfo(np.float32).max]
         floor = TOLERANCE * (sizes.mean(dtype=np.float64) if sizes.size else 0) + 1e-6
         wrong = ~np.isclose(actual, expected, TOLERANCE, floor, equal_nan=True)
     else:

@@ -20,11 +20,13 @@ EVERY_DTYPE = (*NUMBERS, "bool")
 
 
 class Draw:
-    def __init__(self, generator: np.random.Generator) -> None:
-        self.generator = generator
+    """`odd` is "nan" or "inf" to put those among the data, or "empty" for a batch of none."""
+
+    def __init__(self, generator: np.random.Generator, odd: str = "") -> None:
+        self.generator, self._odd = generator, odd
         self.inputs: list[Tensor] = []
         self.feeds: dict[str, np.ndarray] = {}
-        self._open_first_axis = self.flag(0.25)
+        self._open_first_axis = self.flag(0.25) or odd == "empty"
 
     def flag(self, chance: float = 0.5) -> bool:
         return bool(self.generator.random() < chance)
@@ -87,9 +89,17 @@ class Draw:
         """A model input that holds `values`. Unless it is `fixed`, some cases declare its first dimension as -1."""
         array, name = np.asarray(values, dtype), f"input{len(self.inputs)}"
         declared = [-1, *array.shape[1:]] if array.ndim and self._open_first_axis and not fixed else array.shape
-        self.feeds[name] = array
+        self.feeds[name] = array if fixed else self._made_odd(array)
         self.inputs.append(paddle.static.data(name, list(declared), array.dtype.name))
         return self.inputs[-1]
+
+    def _made_odd(self, array: np.ndarray, most: int = 3) -> np.ndarray:
+        if self._odd == "empty" and array.ndim:
+            return array[:0]
+        if self._odd in ("nan", "inf") and array.size and array.dtype.kind == "f":
+            for _ in range(self.integer(1, most)):
+                array.flat[self.integer(0, array.size - 1)] = float(self._odd) * self.pick(1, -1)
+        return array
 
     def x(self, shape: Shape, dtype: str = "float32", span: tuple[float, float] | None = None) -> Tensor:
         return self.feed(self.values(shape, dtype, span), fixed=False)
@@ -97,7 +107,8 @@ class Draw:
     def distinct(self, shape: Shape, dtype: str = "float32") -> Tensor:
         """An input without ties, whose order Paddle leaves to its C++ library."""
         size = int(np.prod(shape))
-        return self.feed((self.generator.permutation(size) - size // 2).reshape(shape), dtype)
+        values = (self.generator.permutation(size) - size // 2).reshape(shape).astype(dtype)
+        return self.feed(self._made_odd(values, most=1))
 
     def index(self, shape: Shape, limit: int) -> Tensor:
         return self.feed(self.values(shape, self.pick(*INTEGERS), (0, limit - 1)))

@@ -24,9 +24,9 @@ def _used_inputs(draw: Draw, program: static.Program, outputs: list[Tensor]) -> 
     return [tensor for tensor in draw.inputs if tensor.name in used]
 
 
-def write_case(folder: Path, seed: int) -> None:
+def write_case(folder: Path, seed: int, odd: str) -> None:
     """The folder's name, family.recipe-number, picks the recipe and seeds the draw along with `seed`."""
-    draw = Draw(np.random.default_rng([seed, zlib.crc32(folder.name.encode())]))
+    draw = Draw(np.random.default_rng([seed, zlib.crc32(folder.name.encode())]), odd)
     paddle.seed(draw.integer(1, 2**30))
     main, startup, executor = static.Program(), static.Program(), static.Executor(paddle.CPUPlace())
     with static.scope_guard(paddle.base.core.Scope()), paddle.utils.unique_name.guard():
@@ -47,10 +47,10 @@ def write_case(folder: Path, seed: int) -> None:
     np.savez(folder / "outputs.npz", *map(np.array, answers))
 
 
-def main(folder: str, seed: str, draws: str, pattern: str) -> None:
+def main(folder: str, seed: str, draws: str, pattern: str, odd: str) -> None:
     paddle.enable_static()
     names = [f"{recipe}-{number}" for recipe in RECIPES if re.search(pattern, recipe) for number in range(int(draws))]
-    refusals = dict(isolated(lambda name: write_case(Path(folder, name), int(seed)), names))
+    refusals = dict(isolated(lambda name: write_case(Path(folder, name), int(seed), odd), names))
     Path(folder, "refusals.json").write_text(json.dumps(refusals, indent=0))
 
 

@@ -35,7 +35,7 @@ def split(d: Draw) -> list[Tensor]:
     sizes = [d.width()] * count if even else d.integers(count, 1, 9)
     x = d.x(resized(shape, axis, sum(sizes)), d.pick(*EVERY_DTYPE))
     sections = [d.number(size) for size in d.pick(sizes, resized(sizes, d.axis(sizes), -1))]
-    return paddle.split(x, count if even else sections, d.number(axis))
+    return paddle.split(x, count if even else sections, d.number(axis % len(shape)))
 
 
 def expand(d: Draw) -> list[Tensor]:
