@@ -13,5 +13,5 @@ PADDLE_LITE_PY_SANITIZE=1 python setup.py -q build_ext --inplace
 [ $# -gt 0 ] || set -- -m pytest -q --capture=sys tests/{kernels,ops,passes,formats,test_ocr_model.py}
 # Python is not instrumented, so the runtime goes in first, with the C++ library whose exceptions it intercepts.
 LD_PRELOAD="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)" PYTHONPATH=$work \
-  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=1024 \
+  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:max_allocation_size_mb=256 \
   UBSAN_OPTIONS=print_stacktrace=1 python "$@"

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pytest
 
 import paddle_lite_py as pl
-from paddle_lite_py.formats.loader import assemble
+from paddle_lite_py.formats.loader import assemble, load_with_files
 from paddle_lite_py.formats.sniff import HEAD_SIZE, kind_of
 from paddle_lite_py.runtime.feeds import in_feed_order
 
@@ -66,11 +67,10 @@ def _around(op: pl.OpDesc, inputs: Tensors, fed: list[str]) -> Model:
 
 
 def _add(corpus: Corpus, origin: str, model: Model) -> None:
-    types = {op.type for block in model.desc.blocks for op in block.ops}
-    alike = corpus[origin].setdefault(" ".join(sorted(types)), [])
+    types = " ".join(sorted({op.type for block in model.desc.blocks for op in block.ops}))
     size = sum(np.asarray(tensor).nbytes for tensor in (*model.weights.values(), *model.feeds.values()))
-    if size <= _MOST_BYTES and len(alike) < _MOST_ALIKE:
-        alike.append(model)
+    if size <= _MOST_BYTES and len(corpus[origin].get(types, ())) < _MOST_ALIKE:
+        corpus[origin].setdefault(types, []).append(model)
 
 
 def _add_program(corpus: Corpus, program: pl.Program, feeds: Tensors) -> None:
@@ -119,4 +119,16 @@ def record(tests: list[str]) -> Corpus:
         patch.setattr(pl.Predictor, "run_tensors", noting_run)
         pytest.main(["-qq", "--no-summary", "-p", "no:cacheprovider", *(str(REPOSITORY / test) for test in tests)])
     corpus["program"]["ocr"] = [_ocr()]
-    return {origin: {key: alike for key, alike in groups.items() if alike} for origin, groups in corpus.items()}
+    return dict(corpus)
+
+
+def add_drawn(corpus: Corpus, folder: Path) -> None:
+    """Models that Paddle wrote, which have the operators and attributes that the tests leave out."""
+    for inputs in sorted(folder.glob("*/inputs.npz")):
+        program, paths = load_with_files(inputs.parent)
+        with np.load(inputs) as arrays:
+            feeds = {name: pl.LoDTensor(arrays[name]) for name in program.origin_program.input_names}
+        _add_program(corpus, program, feeds)
+        if paths[0].suffix == ".json":
+            files = paths[0].read_bytes(), b"".join(path.read_bytes() for path in paths[1:])
+            _add(corpus, "json", Model(program.origin_program, {}, feeds, files))

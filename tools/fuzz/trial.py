@@ -1,7 +1,7 @@
 """Load, optimize and run one model."""
 
-import contextlib
 import ctypes
+import math
 import mmap
 import os
 
@@ -9,6 +9,7 @@ import numpy as np
 
 import paddle_lite_py as pl
 from paddle_lite_py.formats.loader import assemble
+from paddle_lite_py.framework.limits import MAX_TENSOR_BYTES
 
 from .corpus import Model, Tensors
 
@@ -36,12 +37,25 @@ def _load(model: Model) -> pl.Program:
     return pl.Loader().load_bytes(*model.files) if model.files else assemble(model.desc, _all_fenced(model.weights))
 
 
+class LimitNotChecked(Exception):
+    """NumPy was asked for more than any tensor may hold, which a large machine could have granted."""
+
+
+def _require_limit_was_checked(error: BaseException | None) -> None:
+    while error is not None:
+        if hasattr(error, "shape") and math.prod(error.shape) * error.dtype.itemsize > MAX_TENSOR_BYTES:
+            raise LimitNotChecked from error
+        error = error.__context__
+
+
 def attempt(model: Model) -> bool:
     """Whether it gave a result, as saved or optimized. A pl.Error is as good, and anything else is a finding."""
     os.environ["PADDLE_LITE_PY_ISA"] = model.instruction_set
     feeds, ran = _all_fenced(model.feeds), False
     for optimize in (False, True):
-        with contextlib.suppress(pl.Error):
+        try:
             pl.Predictor(_load(model), optimize=optimize, **model.settings).run(feeds)
             ran = True
+        except pl.Error as error:
+            _require_limit_was_checked(error)
     return ran

@@ -1,0 +1,125 @@
+"""Runs damaged models in child processes, and keeps those that crash, hang or raise anything but a pl.Error."""
+
+import faulthandler
+import multiprocessing
+import os
+import pickle
+import resource
+import signal
+import traceback
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from random import Random
+from types import FrameType
+
+import hypothesis
+import numpy as np
+
+from paddle_lite_py.ops.control_flow import While
+
+from .corpus import Corpus
+from .damage import damaged
+from .trial import attempt
+
+BATCH = 500
+SANITIZED = "ASAN_OPTIONS" in os.environ
+# In CPU seconds: how often a case is looked at, how long it may take, and how long it may leave a signal unanswered.
+TICK, MOST_SECONDS, MOST_DEAF_SECONDS = (0.4, 30, 20) if SANITIZED else (0.1, 5, 2)
+# A model that is merely huge then fails to allocate.
+ADDRESS_SPACE = 256 << 20
+FORK = multiprocessing.get_context("fork")
+CASES, RESULTS, LOOPS = range(3)
+
+
+class EndlessLoop(BaseException):
+    """A `while` may rightly never end. It is stopped as Ctrl-C would stop it."""
+
+
+class TooSlow(BaseException):
+    pass
+
+
+def each_random(seed: str, plain: bool, case: Callable[[Random], None]) -> None:
+    if plain:
+        for index in range(BATCH):
+            case(Random(f"{seed}/{index}"))
+        return
+    settings = hypothesis.settings(
+        max_examples=BATCH, database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck)
+    )
+    hypothesis.seed(seed)(settings(hypothesis.given(hypothesis.strategies.randoms())(case)))()
+
+
+def _limit_memory() -> None:
+    # OpenBLAS takes its buffers on first use, and ends the process if it cannot.
+    np.ones((256, 256)) @ np.ones((256, 256))
+    held = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (held + ADDRESS_SPACE,) * 2)
+
+
+class Campaign:
+    """A child leaves each case in a file first, in case it dies of it."""
+
+    def __init__(self, corpus: Corpus, target: str, folder: Path, plain: bool) -> None:
+        self.corpus, self.target, self.folder, self.plain = corpus, target, folder, plain
+        self.current, self.log = (folder / f"{target}.{os.getpid()}.{suffix}" for suffix in ("current", "log"))
+        self.counts = FORK.RawArray("q", 3)
+        self.ticks = 0
+
+    def keep(self, name: str, report: str) -> None:
+        path = self.folder / f"{name}.case"
+        if not path.exists():
+            path.write_bytes(self.current.read_bytes())
+            path.with_suffix(".txt").write_text(report, errors="backslashreplace")
+
+    def tick(self, number: int, frame: FrameType | None) -> None:
+        if any(each.f_code is While.compute.__code__ for each, _ in traceback.walk_stack(frame)):
+            raise EndlessLoop
+        self.ticks += 1
+        if self.ticks * TICK > MOST_SECONDS:
+            raise TooSlow
+        self.wind_timers()
+
+    def wind_timers(self, running: bool = True) -> None:
+        signal.setitimer(signal.ITIMER_PROF, TICK * running)
+        signal.setitimer(signal.ITIMER_VIRTUAL, MOST_DEAF_SECONDS * running)
+
+    def case(self, rng: Random) -> None:
+        if model := damaged(rng, self.corpus, self.target):
+            self.current.write_bytes(pickle.dumps(model))
+            self.counts[CASES] += 1
+            self.ticks = 0
+            try:
+                try:
+                    self.wind_timers()
+                    self.counts[RESULTS] += attempt(model)
+                finally:
+                    self.wind_timers(False)
+            except EndlessLoop:
+                self.counts[LOOPS] += 1
+            except (Exception, TooSlow) as error:
+                frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
+                frame = [frames[0], *(each for each in frames if "fuzz" not in Path(each.filename).parts)][-1]
+                self.keep(f"{type(error).__name__}-{Path(frame.filename).stem}-{frame.lineno}", traceback.format_exc())
+
+    def child(self, seed: str) -> None:
+        os.dup2(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+        faulthandler.enable(2)
+        faulthandler.register(signal.SIGVTALRM, 2, chain=True)
+        signal.signal(signal.SIGPROF, self.tick)
+        # AddressSanitizer reserves terabytes, and has a limit of its own.
+        if not SANITIZED:
+            _limit_memory()
+        warnings.simplefilter("ignore")
+        each_random(seed, self.plain, lambda rng: self.case(rng))
+
+    def batch(self, seed: str) -> None:
+        process = FORK.Process(target=self.child, args=(seed,))
+        process.start()
+        process.join()
+        if process.exitcode:
+            kind = "hang" if process.exitcode == -signal.SIGVTALRM else "crash"
+            self.keep(f"{kind}-{self.target}-{seed}", self.log.read_text(errors="replace"))
+        for path in (self.current, self.log):
+            path.unlink(missing_ok=True)
