@@ -7,12 +7,19 @@ import numpy as np
 
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
+from paddle_lite_py.framework.limits import within_limits
 
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.activation cimport activate_array, fused_activation
 from paddle_lite_py._native.image cimport ImageOperator, bind_image, describe_image
 from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.planned cimport Value, optional_floats
+
+
+cdef _enlarged(image, down, across):
+    images, height, width, channels = image.shape
+    within_limits((images, height * down, width * across, channels), image.dtype)
+    return image.repeat(down, 1).repeat(across, 2)
 
 
 cdef class Blend(ImageOperator):
@@ -68,7 +75,7 @@ cdef class Blend(ImageOperator):
         if self.has_input("Gate"):
             y = y * (self.input("Gate") + self.blend.gate_offset)
         if self.has_input("Addend"):
-            y = y + self.input("Addend").repeat(self.blend.repeat_y, 1).repeat(self.blend.repeat_x, 2)
+            y = y + _enlarged(self.input("Addend"), self.blend.repeat_y, self.blend.repeat_x)
         self.set_output("Out", activate_array(self.blend.activation, y))
 
 
@@ -135,9 +142,7 @@ cdef class JoinEnlarged(ImageOperator):
     def compute_general(self):
         arrays = self.input_list("Others")
         arrays.insert(self.join.position, self.input("X"))
-        self.set_output(
-            "Out", np.concatenate([a.repeat(y, 1).repeat(x, 2) for a, (y, x) in zip(arrays, self.repeats)], 3)
-        )
+        self.set_output("Out", np.concatenate([_enlarged(a, y, x) for a, (y, x) in zip(arrays, self.repeats)], 3))
 
 
 register("blend")(Blend)

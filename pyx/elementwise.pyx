@@ -10,6 +10,7 @@ from paddle_lite_py._native.image import is_channels_last
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
 from paddle_lite_py.framework.broadcast import aligned_shapes, broadcast_shape
+from paddle_lite_py.framework.limits import within_limits
 
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.activation cimport activate_array, fused_activation
@@ -122,7 +123,7 @@ cdef class Binary(PlannedOperator):
     def compute_general(self):
         x, y = self.input("X"), self.input(self.data_slots[1])
         x_shape, y_shape = self.operand_shapes(x.shape, y.shape)
-        broadcast_shape(x_shape, y_shape)
+        within_limits(broadcast_shape(x_shape, y_shape), x.dtype)
         # As in Paddle, a float with an integer stays that float type.
         floats = [array.dtype for array in (x, y) if array.dtype.kind in "fc"]
         dtype = np.result_type(*floats) if floats else np.result_type(x.dtype, y.dtype)

@@ -6,6 +6,7 @@ from paddle_lite_py._native.context import DOTS_NAMES
 from paddle_lite_py._native.operator import register
 from paddle_lite_py._native.reduce import softmax
 from paddle_lite_py.framework import Error
+from paddle_lite_py.framework.limits import within_limits
 
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.activation cimport finish_array, read_epilogue
@@ -13,6 +14,13 @@ from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.planned cimport (
     PlannedOperator, Value, aligned_floats, float_address, floats_of, optional_floats, product, strides_of,
 )
+
+
+cdef _product(x, y):
+    if x.ndim > 1 and y.ndim > 1 and x.shape[-1] == y.shape[-2]:
+        batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2]) if y.ndim > 2 else x.shape[:-2]
+        within_limits((*batch, x.shape[-2], y.shape[-1]), x.dtype)
+    return x @ y
 
 
 cdef class Fc(PlannedOperator):
@@ -117,7 +125,7 @@ cdef class Fc(PlannedOperator):
     def compute_general(self):
         x, (matrix, columns) = self.input(self.data_slots[0]), self.matrix()
         rows = self.row_shape(x.shape, len(matrix))
-        y = x.reshape(product(rows), len(matrix)) @ matrix.astype(x.dtype, copy=False)
+        y = _product(x.reshape(product(rows), len(matrix)), matrix.astype(x.dtype, copy=False))
         if self.has_input("WeightScale"):
             y = y * self.input("WeightScale").ravel()
         if self.has_input("Bias"):
@@ -258,7 +266,7 @@ cdef class Matmul(PlannedOperator):
         x, y = self.input("X"), self.input("Y")
         x = x.swapaxes(-1, -2) if self.transpose_x and x.ndim > 1 else x
         y = y.swapaxes(-1, -2) if self.transpose_y and y.ndim > 1 else y
-        out = x @ y.astype(x.dtype, copy=False)
+        out = _product(x, y.astype(x.dtype, copy=False))
         self.set_output("Out", out if self.args.alpha == 1 else (out * self.args.alpha).astype(x.dtype))
 
 
@@ -335,11 +343,8 @@ cdef class Attention(PlannedOperator):
         return array.transpose(axes) if axes else array
 
     def compute_general(self):
-        scores = (
-            self.permuted(self.input("Q"), "q_axes")
-            @ self.permuted(self.input("K"), "k_axes")
-            * self.attr("alpha", 1.0)
-        )
+        scores = _product(self.permuted(self.input("Q"), "q_axes"), self.permuted(self.input("K"), "k_axes"))
+        scores = scores * self.attr("alpha", 1.0)
         if self.has_input("Mask"):
             scores = scores + self.input("Mask")
         out = softmax(scores, -1) @ self.permuted(self.input("V"), "v_axes")

@@ -14,6 +14,7 @@ import numpy as np
 
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
+from paddle_lite_py.framework.limits import few_enough, within_limits
 from paddle_lite_py.ops._operands import batch_offsets, positive, real, round_half_away
 
 cdef extern from "lanes.h" namespace "pl" nogil:
@@ -44,9 +45,18 @@ cdef class RoiOperator(Operator):
         """The images, the regions, and the slice of the regions that belongs to each image."""
         x = real(self, "X", "N", "C", "H", "W")
         rois = real(self, "ROIs", "R", 4).astype(x.dtype, copy=False)
+        within_limits((len(rois), x.shape[1], self._height + <object>1, self._width + <object>1), np.int64)
         if not (np.abs(rois * self._scale) <= MAX_COORDINATE).all():
             raise Error(f"ROIs has a coordinate that is not finite, or is beyond {MAX_COORDINATE} when scaled")
         return x, rois, [slice(*bounds) for bounds in pairwise(batch_offsets(self, "ROIs", len(x)))]
+
+
+cdef inline floating sample_at(
+    floating start, floating step, Py_ssize_t index, Py_ssize_t sample, Py_ssize_t samples
+) noexcept nogil:
+    """Samples come in rising order, even in a region that is inside out."""
+    cdef floating share = <floating>((sample if step >= 0 else samples - 1 - sample) + 0.5) / samples
+    return start + step * (index + share)
 
 
 cdef int add_spans(
@@ -54,18 +64,24 @@ cdef int add_spans(
     Py_ssize_t samples, Py_ssize_t size
 ) except -1 nogil:
     """Bilinear samples on a grid are separable, so each axis of a bin comes down to a weight for each pixel."""
-    cdef floating step = length / bins, at, share
-    cdef Py_ssize_t index, sample, low, high
+    cdef floating step = length / bins, at
+    cdef Py_ssize_t index, first, leap, sample, low, high
     cdef Span span
     if samples <= 0:
         samples = <Py_ssize_t>ceil(step)
     for index in range(bins):
         span = Span(0, 0, weights.size())
-        for sample in range(samples if size else 0):
-            # Visit the samples in rising order, even in a region that is inside out.
-            share = <floating>((sample if step >= 0 else samples - 1 - sample) + 0.5) / samples
-            at = start + step * (index + share)
-            if not -1 <= at <= size:
+        # A huge region has millions of samples before the image, which bisection passes over.
+        first, leap = 0, samples // 2
+        while leap > 4:
+            if sample_at(start, step, index, first + leap, samples) < -1:
+                first += leap
+            leap //= 2
+        for sample in range(first, samples if size else 0):
+            at = sample_at(start, step, index, sample, samples)
+            if at > size:
+                break
+            if not at >= -1:
                 continue
             at = min(max(at, 0), size - 1)
             low = max(min(<Py_ssize_t>at, size - 1), span.first)
@@ -129,7 +145,7 @@ def _align(const floating[:, :, :] x, const floating[:, :] regions, Py_ssize_t s
 cdef class RoiAlign(RoiOperator):
     def compute(self):
         x, rois, groups = self._operands()
-        aligned, samples = self.attr("aligned", False), self.attr("sampling_ratio", -1)
+        aligned, samples = self.attr("aligned", False), few_enough("sampling_ratio", self.attr("sampling_ratio", -1))
         regions = rois * self._scale - (0.5 if aligned else 0)
         sizes = regions[:, 2:] - regions[:, :2]
         regions[:, 2:] = sizes if aligned else np.maximum(sizes, 1)
@@ -216,9 +232,10 @@ def _mean_bins(
 cdef class PsroiPool(RoiOperator):
     def compute(self):
         x, rois, groups = self._operands()
-        out = np.empty((len(rois), positive(self, "output_channels"), self._height, self._width), x.dtype)
-        if x.shape[1] != out.shape[1] * self._height * self._width:
-            raise Error(f"X has {x.shape[1]} channels; expected one for each output of a region, {list(out.shape[1:])}")
+        bins = [positive(self, "output_channels"), self._height, self._width]
+        if x.shape[1] != bins[0] * bins[1] * bins[2]:
+            raise Error(f"X has {x.shape[1]} channels; expected one for each output of a region, {bins}")
+        out = np.empty((len(rois), *bins), x.dtype)
         corners = round_half_away(rois)
         starts = corners[:, :2] * self._scale
         sizes = np.maximum((corners[:, 2:] + 1) * self._scale - starts, 0.1)

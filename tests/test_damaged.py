@@ -15,7 +15,7 @@ def test_a_short_seeded_fuzz(tmp_path):
     command = [sys.executable, "-m", "tools.fuzz", "--plain", "--seconds=0", f"--findings={tmp_path}", "--tests"]
     run = subprocess.run([*command, *tests], cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr + "".join(map(Path.read_text, tmp_path.glob("*.txt")))
-    assert run.stdout.count("gave a result") == 4
+    assert run.stdout.count("gave a result") == 5
 
 
 def test_an_attribute_of_the_wrong_type():
@@ -41,3 +41,16 @@ def test_svd_of_an_infinity_ends():
     x[0, 0] = np.inf
     with pytest.raises(pl.Error, match="not finite"):
         run_op("svd", {"X": x}, "U")
+
+
+@pytest.mark.parametrize(("op_type", "slot"), [("diagonal", "Input"), ("trace", "Input"), ("diag_v2", "X")])
+def test_the_lowest_offset_names_an_empty_diagonal(op_type, slot):
+    assert run_op(op_type, {slot: noise(2, 3)}, offset=-(2**31)).sum() == 0
+
+
+def test_a_huge_bit_length_is_refused_by_the_optimizer_too():
+    builder = Builder()
+    inputs = {"X": builder.input("x", [1, 2]), "Scales": [noise(2), noise(1)]}
+    result = builder.op("fake_channel_wise_dequantize_max_abs", inputs, quant_bits=[2**62, 8])
+    with pytest.raises(pl.Error, match="bit length"):
+        pl.Predictor(builder.program(result)).run(noise(1, 2))

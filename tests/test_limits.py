@@ -9,7 +9,8 @@ from paddle_lite_py.formats.loader import assemble
 from paddle_lite_py.framework import BlockIndex
 
 HUGE = 1 << 40
-X = noise(2, 3)
+X, IMAGE, ROIS = noise(2, 3), noise(1, 1, 4, 4), np.float32([[0, 0, 2, 2]])
+ROW, COLUMN = np.zeros((1, 1 << 20)), np.zeros((1 << 20, 1))
 
 
 def bounds(dtype, *slots):
@@ -35,6 +36,16 @@ def bounds(dtype, *slots):
         ("diag_v2", {"X": noise(2)}, {"offset": 1 << 20}),
         ("expand_as_v2", {"X": X}, {"target_shape": [HUGE, 2, 3]}),
         ("expand_v2", {"X": X}, {"shape": [HUGE, 2, 3]}),
+        ("unfold", {"X": IMAGE}, {"kernel_sizes": [2, 2], "paddings": [0, 0, 0, HUGE]}),
+        ("affine_grid", {"Theta": X[None]}, {"output_shape": [1, 1, 1 << 20, 1 << 20]}),
+        ("pool3d", {"X": IMAGE[None]}, {"ksize": [1, 1, HUGE], "adaptive": True, "pooling_type": "avg"}),
+        ("bincount", {"X": np.int64([HUGE])}, {}),
+        ("histogram", {"X": X}, {"bins": HUGE}),
+        ("overlap_add", {"X": X}, {"hop_length": HUGE}),
+        ("interp_antialias", {"X": IMAGE}, {"out_h": 1 << 20, "out_w": 1 << 20}),
+        ("roi_pool", {"X": IMAGE, "ROIs": ROIS}, {"pooled_width": HUGE}),
+        ("join_enlarged", {"X": IMAGE, "Others": IMAGE}, {"position": 0, "repeats": [1, 1, 1, 1 << 62]}),
+        *[(name, {"X": COLUMN, "Y": ROW}, {}) for name in ("elementwise_add", "less_than", "matmul_v2", "kron")],
     ],
 )
 def test_too_many_bytes_are_refused_before_allocating(op_type, inputs, attrs):
@@ -46,6 +57,19 @@ def test_too_many_bytes_are_refused_before_allocating(op_type, inputs, attrs):
         assert tracemalloc.get_traced_memory()[1] < 1 << 24
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "count"),
+    [
+        ("roi_align", {"X": IMAGE, "ROIs": ROIS}, "sampling_ratio"),
+        ("spectral_norm", {"Weight": X, "U": noise(2), "V": noise(3)}, "power_iters"),
+    ],
+)
+def test_counts_that_cost_only_time(op_type, inputs, count):
+    assert np.isfinite(run_op(op_type, inputs, **{count: 10_000})).all()
+    with pytest.raises(pl.Error, match=f"{count} is 10001, over the limit"):
+        run_op(op_type, inputs, **{count: 10_001})
 
 
 @pytest.mark.parametrize("op_type", ["fill_constant", "reshape2", "expand_v2"])

@@ -6,11 +6,13 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.limits import within_limits
 from ._operands import check_shape, round_half_away, shaped
 
 
 def _tile(cells: tuple[int, ...], step: np.ndarray, origin: np.ndarray, boxes: np.ndarray) -> np.ndarray:
     """[H, W, len(boxes), 4]: `boxes` moved to each cell. `step` and `origin` are (x, y)."""
+    within_limits([*cells, *boxes.shape], np.float64)
     centers = np.moveaxis(np.indices(cells)[::-1], 0, -1) * step + origin
     return np.tile(centers, 2)[:, :, None] + boxes
 

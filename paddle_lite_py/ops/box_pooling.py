@@ -8,6 +8,7 @@ import numpy as np
 from .._native.image import is_channels_last
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.limits import within_limits
 from ..framework.windows import resolve_padding
 from ._operands import extents, real, shaped
 
@@ -46,6 +47,7 @@ class _Pooling(Operator):
             return [_bins(np.array([0]), np.array([size]), size) for size in sizes]
         kernel = extents(self, "ksize", rank)
         if self.attr("adaptive", False):
+            within_limits([count + 1 for count in kernel], np.float64)
             edges = [np.arange(count + 1) * size / count for count, size in zip(kernel, sizes, strict=True)]
             return [
                 _bins(edge[:-1].astype(np.intp), np.ceil(edge[1:]).astype(np.intp), size)
@@ -63,6 +65,7 @@ class _Pooling(Operator):
         count = math.trunc(room / stride) + 1
         if count < 1:
             raise Error(f"a window of {length} does not fit in {size + sum(pads)}, the size with padding")
+        within_limits([count, min(length, size)], np.int64)
         starts = np.arange(count) * stride - pads[0]
         # Paddle takes the leading padding for both ends here.
         return _bins(starts, np.minimum(starts + length, size + pads[0]), size)
@@ -70,6 +73,7 @@ class _Pooling(Operator):
 
 def _candidates(x: np.ndarray, axis: int, bins: _Bins, filler: float | np.floating) -> np.ndarray:
     """`x` with `axis` replaced by [longest, windows], and `filler` where a window has no value."""
+    within_limits([*x.shape[:axis], bins.positions.size, *x.shape[axis + 1 :]], x.dtype)
     values = x.take(bins.positions.T, axis)
     return values if bins.inside.all() else np.where(_along(bins.inside.T, axis, x.ndim), values, filler)
 
@@ -119,7 +123,7 @@ class Unpool(Operator):
     def compute(self) -> None:
         x = shaped(self, "X", *("NCDHW" if "3d" in self.type else "NCHW"))
         indices, sizes = shaped(self, "Indices", *x.shape), self._out_sizes(x.shape[2:])
-        out = np.zeros((*x.shape[:2], math.prod(sizes)), x.dtype)
+        out = np.zeros(within_limits((*x.shape[:2], math.prod(sizes)), x.dtype), x.dtype)
         if indices.size:
             if indices.min() < 0 or indices.max() >= out.shape[2]:
                 raise Error(f"Indices runs from {indices.min()} to {indices.max()}, outside an output of {sizes}")

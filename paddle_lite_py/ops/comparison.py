@@ -7,6 +7,7 @@ import numpy as np
 from .._native.operator import Operator, register
 from ..framework import Error
 from ..framework.broadcast import aligned_shapes, broadcast_shape
+from ..framework.limits import within_limits
 
 
 def _checked_divisor(y: np.ndarray) -> np.ndarray:
@@ -52,7 +53,7 @@ class _Broadcasting(Operator):
         if x.shape == y.shape:
             return x, y
         x_shape, y_shape = aligned_shapes(x.shape, y.shape, self.attr("axis", -1))
-        broadcast_shape(x_shape, y_shape)
+        within_limits(broadcast_shape(x_shape, y_shape), x.dtype)
         return x.reshape(x_shape), y.reshape(y_shape)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ..framework.limits import within_limits
 
 
 def _items(op: Operator) -> tuple[np.ndarray, int]:
@@ -44,8 +45,9 @@ class UniqueConsecutive(Operator):
 @register("bincount")
 class Bincount(Operator):
     def compute(self) -> None:
-        weights = self.optional_input("Weights")
-        counts = np.bincount(self.input("X"), weights, self.attr("minlength", 0))
+        x, weights, least = self.input("X"), self.optional_input("Weights"), self.attr("minlength", 0)
+        within_limits([max(int(x.max(initial=0)) + 1, least)], np.int64)
+        counts = np.bincount(x, weights, least)
         dtype = "int64" if weights is None else "float32" if weights.dtype == np.float32 else "float64"
         self.set_output("Out", counts.astype(dtype))
 
@@ -54,6 +56,7 @@ class Bincount(Operator):
 class Histogram(Operator):
     def compute(self) -> None:
         x, bins = self.input("X").ravel(), self.attr("bins", 100)
+        within_limits([bins], np.int64)
         low, high = self.attr("min", 0), self.attr("max", 0)
         if low == high and x.size:
             low, high = x.min().item(), x.max().item()
@@ -82,6 +85,6 @@ class SegmentPool(Operator):
             raise Error("SegmentIds must hold one id for each row of X, not negative and in order")
         present, starts, counts = np.unique(ids, return_index=True, return_counts=True)
         pooled = pools[kind].reduceat(x, starts, axis=0)
-        result = np.zeros((ids.max(initial=-1) + 1, *x.shape[1:]), x.dtype)
+        result = np.zeros(within_limits((int(ids.max(initial=-1)) + 1, *x.shape[1:]), x.dtype), x.dtype)
         result[present] = (pooled.T / counts).T if kind == "MEAN" else pooled
         self.set_output("Out", result)

@@ -5,11 +5,17 @@ import numpy as np
 from .._native.operator import Operator, register
 from ..framework import Error
 from ..framework.limits import within_limits
+from ._operands import check_shape
 
 
 def _diagonal_places(length: int, offset: int) -> tuple[np.ndarray, np.ndarray]:
     steps = np.arange(length)
     return steps + max(-offset, 0), steps + max(offset, 0)
+
+
+def _diagonal(x: np.ndarray, offset: int, first: int, second: int) -> np.ndarray:
+    # NumPy negates the offset as a C int, and reads outside the array if that overflows.
+    return x.diagonal(max(offset, -max(x.shape, default=0)), first, second)
 
 
 def _embed(diagonals: np.ndarray, offset: int, padding: float = 0) -> np.ndarray:
@@ -58,8 +64,10 @@ class DiagV2(Operator):
 
     def compute(self) -> None:
         x, offset = self.input("X"), self.attr("offset", 0)
-        result = _embed(x.ravel(), offset, self.attr("padding_value", 0.0)) if x.ndim < 2 else np.diag(x, offset)
-        self.set_output("Out", result)
+        if x.ndim < 2:
+            self.set_output("Out", _embed(x.ravel(), offset, self.attr("padding_value", 0.0)))
+        else:
+            self.set_output("Out", _diagonal(check_shape("X", x, "M", "N"), offset, 0, 1))
 
 
 @register("diag_embed")
@@ -72,7 +80,7 @@ class DiagEmbed(Operator):
 @register("diagonal", "trace")
 class Diagonal(Operator):
     def compute(self) -> None:
-        diagonal = self.input("Input").diagonal(self.attr("offset", 0), self.attr("axis1", 0), self.attr("axis2", 1))
+        diagonal = _diagonal(self.input("Input"), self.attr("offset", 0), self.attr("axis1", 0), self.attr("axis2", 1))
         self.set_output("Out", diagonal.sum(-1, dtype=diagonal.dtype) if self.type == "trace" else diagonal)
 
 
@@ -81,6 +89,6 @@ class FillDiagonalTensor(Operator):
     def compute(self) -> None:
         result, offset = self.input("X").copy(), self.attr("offset", 0)
         matrices = np.moveaxis(result, (self.attr("dim1", 0), self.attr("dim2", 1)), (-2, -1))
-        rows, columns = _diagonal_places(matrices.diagonal(offset, -2, -1).shape[-1], offset)
+        rows, columns = _diagonal_places(_diagonal(matrices, offset, -2, -1).shape[-1], offset)
         matrices[..., rows, columns] = self.input("Y")
         self.set_output("Out", result)

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ..framework.limits import few_enough
 from ._operands import check_shape, positive
 from .rearrange import ImageTransform
 
@@ -39,7 +40,7 @@ class SpectralNorm(Operator):
         matrix = np.moveaxis(weight, axis, 0).reshape(weight.shape[axis], -1)
         u = check_shape("U", self.input("U").ravel(), matrix.shape[0])
         v = check_shape("V", self.input("V").ravel(), matrix.shape[1])
-        for _ in range(self.attr("power_iters", 1)):
+        for _ in range(few_enough("power_iters", self.attr("power_iters", 1))):
             v = self._unit(u @ matrix)
             u = self._unit(matrix @ v)
         self.set_output("Out", weight / (u @ matrix @ v))

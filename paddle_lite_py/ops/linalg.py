@@ -8,6 +8,7 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ..framework.limits import within_limits
 
 # Below this many input elements, searching for a contraction order costs more than it saves.
 _EINSUM_SEARCH_SIZE = 4096
@@ -19,6 +20,11 @@ def _dot(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     if x.shape != y.shape:
         raise Error("X and Y must have the same shape")
     return (x * y).sum(-1, dtype=x.dtype)
+
+
+def _kron(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    within_limits([x.size, y.size], x.dtype)
+    return np.kron(x, y)
 
 
 def _solve(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -42,7 +48,7 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[str, ...], str]] = {
     "determinant": (np.linalg.det, ("Input",), "Out"),
     "dot": (_dot, ("X", "Y"), "Out"),
     "inverse": (np.linalg.inv, ("Input",), "Output"),
-    "kron": (np.kron, ("X", "Y"), "Out"),
+    "kron": (_kron, ("X", "Y"), "Out"),
     "mv": (np.matmul, ("X", "Vec"), "Out"),
     "slogdeterminant": (lambda x: np.stack(np.linalg.slogdet(x)), ("Input",), "Out"),
     "solve": (_solve, ("X", "Y"), "Out"),

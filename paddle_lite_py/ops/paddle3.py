@@ -114,6 +114,7 @@ class InterpAntialias(Operator):
             sizes = [self.attr("out_h"), self.attr("out_w")]
         if len(sizes) != 2 or min(sizes) <= 0:
             raise Error(f"the size must be two positive numbers; got {sizes}")
+        within_limits([*x.shape[:first], *map(max, sizes, x.shape[first:]), *x.shape[first + 2 :]], np.float64)
         for axis, size, factor in zip((first, first + 1), sizes, factors or (0, 0), strict=True):
             weights = self._weights(x.shape[axis], size, factor).astype(x.dtype)
             x = np.moveaxis(np.tensordot(x, weights, (axis, 1)), -1, axis)
@@ -124,6 +125,7 @@ class InterpAntialias(Operator):
             step = (old - 1) / (new - 1) if new > 1 else 0
         else:
             step = 1 / factor if factor else old / new
+        within_limits([new, old], np.float64)
         distances = np.abs(np.arange(old) + 0.5 - step * (np.arange(new)[:, None] + 0.5)) / max(step, 1)
         weights = _FILTERS[self.choice("interp_method", "bilinear", _FILTERS)](distances)
         return weights / weights.sum(1, keepdims=True)

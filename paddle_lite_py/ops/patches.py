@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.limits import within_limits
 from ._operands import extents, offsets_of, positive, real, shaped
 
 Pads = Sequence[tuple[int, int]]
@@ -35,6 +36,7 @@ class Window:
     def gather(self, x: np.ndarray) -> np.ndarray:
         """A view of shape [N, C, *kernel, *counts], with zeros for padding."""
         self.counts(x.shape[2:])
+        within_limits([*x.shape[:2], *self.padded(x.shape[2:])], x.dtype)
         if any(map(any, self.pads)):
             x = np.pad(x, [(0, 0), (0, 0), *self.pads])
         places = range(2, x.ndim)
@@ -45,7 +47,7 @@ class Window:
     def scatter(self, patches: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
         """The adjoint of `gather`: add [N, C, *kernel, *counts] into an image of `sizes`."""
         counts = patches.shape[-len(sizes) :]
-        canvas = np.zeros((*patches.shape[:2], *self.padded(sizes)), patches.dtype)
+        canvas = np.zeros(within_limits((*patches.shape[:2], *self.padded(sizes)), patches.dtype), patches.dtype)
         for tap in np.ndindex(*self.kernel):
             axes = zip(tap, self.dilations, counts, self.strides, strict=True)
             region = [slice(at * dilation, at * dilation + count * step, step) for at, dilation, count, step in axes]
@@ -67,6 +69,7 @@ class Unfold(Operator):
 
     def compute(self) -> None:
         patches = self._window.gather(shaped(self, "X", "N", "C", "H", "W"))
+        within_limits(patches.shape, patches.dtype)
         self.set_output("Y", patches.reshape(len(patches), math.prod(patches.shape[1:4]), math.prod(patches.shape[4:])))
 
 
@@ -95,6 +98,7 @@ class Im2sequence(Operator):
     def compute(self) -> None:
         x = shaped(self, "X", "N", "C", "H", "W")
         patches = self._window.gather(x).transpose(0, 4, 5, 1, 2, 3)
+        within_limits(patches.shape, patches.dtype)
         row_size = math.prod(patches.shape[3:])
         # Paddle ignores Y for a single image.
         if self.has_input("Y") and len(x) > 1:

@@ -9,14 +9,9 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ..framework.limits import top_level
 
 _TIES_TO_EVEN, _TIES_AWAY = 0, 1
-
-
-def _top_level(bits: int) -> int:
-    if not 1 <= bits <= 16:
-        raise Error(f"a bit length of {bits} is not between 1 and 16")
-    return 2 ** (bits - 1) - 1
 
 
 def _along(scale: np.ndarray, x: np.ndarray, axis: int | None) -> np.ndarray:
@@ -50,7 +45,7 @@ class _Quantize(Operator):
     lod_from = "X"
 
     def prepare(self) -> None:
-        self.top = _top_level(self.attr("bit_length", 8))
+        self.top = top_level(self.attr("bit_length", 8))
         self.round_type = self.choice("round_type", _TIES_AWAY, (_TIES_TO_EVEN, _TIES_AWAY))
 
     def quantize(self, x: np.ndarray, scale: np.ndarray, axis: int | None = None) -> None:
@@ -122,7 +117,7 @@ class FakeChannelWiseDequantizeMaxAbs(Operator):
         scaled = x.astype(scales[0].dtype, copy=False) * _along(scales[0], x, axis)
         if len(scales) == 2:
             scaled *= _along(scales[1], x, None)
-        self.set_output("Out", scaled / scaled.dtype.type(math.prod(map(_top_level, bits[: len(scales)]))))
+        self.set_output("Out", scaled / scaled.dtype.type(math.prod(map(top_level, bits[: len(scales)]))))
 
 
 @register("quantize_linear", "dequantize_linear")
@@ -132,7 +127,7 @@ class LinearQuantization(Operator):
     lod_from = "X"
 
     def prepare(self) -> None:
-        self.top = self.attr("qmax", None) or _top_level(self.attr("bit_length", 8))
+        self.top = self.attr("qmax", None) or top_level(self.attr("bit_length", 8))
         self.round_type = self.choice("round_type", _TIES_TO_EVEN, (_TIES_TO_EVEN, _TIES_AWAY))
         if self.type == "quantize_linear" and self.round_type == _TIES_TO_EVEN and self.top in (448, 57344):
             raise Error("float8 quantisation is not supported")

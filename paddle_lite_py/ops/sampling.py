@@ -38,7 +38,9 @@ class UniformRandom(_Random):
         size = math.prod(shape)
         unit = _twister.uniform(seed, size, working) if seed else generator.random(size, working)
         values = (unit * (high - low) + low).astype(dtype, copy=False).reshape(shape)
-        values.flat[np.arange(self.attr("diag_num", 0)) * (self.attr("diag_step", 0) + 1)] = self.attr("diag_val", 1.0)
+        if (count := self.attr("diag_num", 0)) > size:
+            raise Error(f"attribute diag_num is {count}, for a tensor of {size} values")
+        values.flat[np.arange(count) * (self.attr("diag_step", 0) + 1)] = self.attr("diag_val", 1.0)
         return values
 
 

@@ -50,7 +50,8 @@ class SequenceEnumerate(Operator):
     def compute(self) -> None:
         offsets = row_offsets(self, "X")
         ids = self.input("X").reshape(offsets[-1])
-        rows = np.arange(len(ids))[:, None] + np.arange(self.attr("win_size"))
+        count, width = within_limits([len(ids), self.attr("win_size")], np.int64)
+        rows = np.arange(count)[:, None] + np.arange(width)
         inside = rows < np.repeat(offsets[1:], np.diff(offsets))[:, None]
         out = np.full(rows.shape, self.attr("pad_value", 0), ids.dtype)
         out[inside] = ids[rows[inside]]

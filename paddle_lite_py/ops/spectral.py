@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.limits import within_limits
 
 # A transform that runs the other way scales as its opposite does.
 _OPPOSITE_SCALING = {"forward": "backward", "backward": "forward", "ortho": "ortho"}
@@ -57,6 +58,7 @@ class FftC2r(_Fourier):
         x = self.input("X")
         sizes = [x.shape[axis] for axis in self._axes]
         sizes[-1] = self.attr("last_dim_size", 0) or 2 * (sizes[-1] - 1)
+        within_limits([x.size // max(x.shape[self._axes[-1]], 1), sizes[-1]], np.float64)
         scaling: Any = _OPPOSITE_SCALING[self._scaling] if self._forward else self._scaling
         signal = np.fft.irfftn(x.conj() if self._forward else x, sizes, self._axes, scaling)
         self.set_output("Out", signal.astype(x.real.dtype, copy=False))
@@ -90,7 +92,7 @@ class OverlapAdd(Operator):
         time_first, hop = self.choice("axis", -1, (0, -1)) == 0, _hop(self)
         frames = self.input("X").T if time_first else self.input("X")
         *batch, length, count = frames.shape
-        signals = np.zeros((*batch, (count - 1) * hop + length), frames.dtype)
+        signals = np.zeros(within_limits((*batch, (count - 1) * hop + length), frames.dtype), frames.dtype)
         for index in range(count):
             signals[..., index * hop : index * hop + length] += frames[..., index]
         self.set_output("Out", signals.T if time_first else signals)

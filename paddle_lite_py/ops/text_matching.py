@@ -5,6 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.limits import within_limits
 from ._lod import offsets_of, require_same_batch, row_offsets, spans
 
 
@@ -89,6 +90,7 @@ class SequenceTopkAvgPooling(Operator):
         means, places = [], []
         for image in _images(self, channels):
             rows = image.swapaxes(0, 1)
+            within_limits([*rows.shape[:2], most], np.int64)
             best = np.argsort(-rows, kind="stable")[..., :most]
             missing = [(0, 0), (0, 0), (0, most - best.shape[2])]
             sums = np.pad(np.take_along_axis(rows, best, 2), missing).cumsum(2)

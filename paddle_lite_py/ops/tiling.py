@@ -70,7 +70,7 @@ class BroadcastTensors(Operator):
 @register("meshgrid")
 class Meshgrid(Operator):
     def compute(self) -> None:
-        self.set_outputs("Out", np.meshgrid(*self.input_list("X"), indexing="ij"))
+        self.set_outputs("Out", np.meshgrid(*self.input_list("X"), indexing="ij", copy=False))
 
 
 @register("repeat_interleave")

@@ -8,6 +8,7 @@ import numpy as np
 from .._native.grid_sampler import sample_planes
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.limits import within_limits
 from ._operands import batch_offsets, extents, positive, real, round_half_away
 from .patches import Window
 from .volumes import grouped_filter
@@ -23,6 +24,7 @@ class AffineGrid(Operator):
         if len(sizes) not in (2, 3) or min(sizes) < 0:
             raise Error(f"the output shape ends in {sizes}; expected [N, C, H, W] or [N, C, D, H, W]")
         theta = real(self, "Theta", "N", len(sizes), len(sizes) + 1)
+        within_limits([len(theta), *sizes, len(sizes) + 1], np.float64)
         reach = [1 if self.attr("align_corners", True) else 1 - 1 / max(size, 1) for size in sizes]
         lines = [np.linspace(-end, end, size, dtype=theta.dtype) for end, size in zip(reach, sizes, strict=True)]
         points = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes, theta.dtype)], axis=-1)
@@ -126,6 +128,7 @@ class RoiPerspectiveTransform(Operator):
         x = real(self, "X", *"NCHW")
         quads = real(self, "ROIs", "R", 8).reshape(-1, 4, 2) * self.attr("spatial_scale", 1.0)
         height, width = positive(self, "transformed_height", 1), positive(self, "transformed_width", 1)
+        within_limits([len(quads), max(x.shape[1], 3), height, width], quads.dtype)
         matrices = _homographies(quads, height, width)
         rows, columns = np.indices((height, width), quads.dtype).reshape(2, -1, 1)
         projected = matrices[:, None, :, 0] * columns + matrices[:, None, :, 1] * rows + matrices[:, None, :, 2]

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ..framework import OpDesc
+from ..framework.limits import top_level
 from .graph import Graph, Rule, result_of, rule
 from .patterns import CONVS, TRANSPOSES, as_scaled, redirected, unary
 
@@ -16,10 +17,9 @@ _TIES_AWAY = 1 + 2**-22
 
 
 def _top_level(op: OpDesc) -> int:
-    bits = op.attrs.get("bit_length", 8)
-    if not 2 <= bits <= 16:
-        raise ValueError(bits)
-    return op.attrs.get("qmax") or 2 ** (bits - 1) - 1
+    if not (top := top_level(op.attrs.get("bit_length", 8))):
+        raise ValueError("one bit leaves no level but zero")
+    return op.attrs.get("qmax") or top
 
 
 def _stored_range(graph: Graph, op: OpDesc, slot: str) -> float | None:
@@ -73,7 +73,7 @@ def dequantize_product(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     channel_scales, input_scale = (graph.constant(name) for name in op.input("Scales"))
     if channel_scales is None or input_scale is None or input_scale.size != 1:
         return None
-    tops = math.prod(2 ** (bits - 1) - 1 for bits in op.attrs["quant_bits"][:2])
+    tops = math.prod(map(top_level, op.attrs["quant_bits"][:2]))
     factors = graph.new_constant("scale", (channel_scales.ravel() * (input_scale.item() / tops)).astype(np.float32))
     inputs = {"X": op.input("X"), "Y": [factors]}
     return [

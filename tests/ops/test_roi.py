@@ -43,6 +43,13 @@ def test_roi_align_averages_bilinear_samples(channels, dtype, samples, aligned):
     assert_allclose(run_op("roi_align", inputs, **attrs), expected, atol=1e-5)
 
 
+def test_roi_align_finds_the_image_inside_a_huge_region():
+    x, roi = noise(1, 2, 7, 9).astype(float), np.float64([-900.5, 2, 333, 12])
+    out = run_op("roi_align", {"X": x, "ROIs": roi[None]}, pooled_height=2, pooled_width=3, spatial_scale=0.5)
+    assert out.any()
+    assert_allclose(out[0], plain_align(x[0], roi, 0, False), atol=1e-12)
+
+
 def test_roi_pool_gives_maxima_and_their_places():
     rois = pl.LoDTensor(np.float32([[0.5, 0, 3, 2], [4, 2, 7, 3]]), [[0, 2]])
     out = run_tensors("roi_pool", {"X": RAMP - 30, "ROIs": rois}, ["Out", "Argmax"], pooled_width=2)

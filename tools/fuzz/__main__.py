@@ -12,11 +12,11 @@ from pathlib import Path
 
 import paddle_lite_py as pl
 
-from .campaign import BATCH, Campaign
+from .campaign import BATCH, Campaign, Sweep
 from .corpus import Corpus, add_drawn, record
 from .trial import attempt
 
-TARGETS = ("pdmodel", "json", "nb", "operators")
+TARGETS = ("pdmodel", "json", "nb", "operators", "extremes")
 TESTS = ("tests/ops", "tests/kernels", "tests/passes/test_fusion.py", "tests/passes/test_chains.py")
 TESTS += tuple(f"tests/formats/test_{name}.py" for name in ("nb", "pir", "pir_operations"))
 
@@ -62,10 +62,11 @@ def main() -> int:
     folder = options.findings or Path(tempfile.mkdtemp(prefix="findings-"))
     folder.mkdir(parents=True, exist_ok=True)
     for target in options.targets:
-        campaign, started = Campaign(corpus, target, folder, options.plain), _children_seconds()
+        campaign = (Sweep if target == "extremes" else Campaign)(corpus, target, folder, options.plain)
+        started = _children_seconds()
         for batch in itertools.count():
             campaign.batch(f"{options.seed}.{batch}")
-            if (seconds := _children_seconds() - started) >= options.seconds:
+            if (seconds := _children_seconds() - started) >= options.seconds or campaign.is_exhausted():
                 break
         cases, results, loops = campaign.counts
         print(

@@ -18,8 +18,9 @@ import numpy as np
 
 from paddle_lite_py.ops.control_flow import While
 
-from .corpus import Corpus
-from .damage import damaged
+from .corpus import Corpus, Model
+from .damage import damaged, with_settings
+from .extremes import extreme_models
 from .trial import attempt
 
 BATCH = 500
@@ -28,6 +29,7 @@ SANITIZED = "ASAN_OPTIONS" in os.environ
 TICK, MOST_SECONDS, MOST_DEAF_SECONDS = (0.4, 30, 20) if SANITIZED else (0.1, 5, 2)
 # A model that is merely huge then fails to allocate.
 ADDRESS_SPACE = 256 << 20
+PRODUCT = {"paddle_lite_py", "pyx"}
 FORK = multiprocessing.get_context("fork")
 CASES, RESULTS, LOOPS = range(3)
 
@@ -85,8 +87,14 @@ class Campaign:
         signal.setitimer(signal.ITIMER_PROF, TICK * running)
         signal.setitimer(signal.ITIMER_VIRTUAL, MOST_DEAF_SECONDS * running)
 
-    def case(self, rng: Random) -> None:
-        if model := damaged(rng, self.corpus, self.target):
+    def is_exhausted(self) -> bool:
+        return False
+
+    def cases(self, seed: str) -> None:
+        each_random(seed, self.plain, lambda rng: self.case(damaged(rng, self.corpus, self.target)))
+
+    def case(self, model: Model | None) -> None:
+        if model:
             self.current.write_bytes(pickle.dumps(model))
             self.counts[CASES] += 1
             self.ticks = 0
@@ -100,7 +108,7 @@ class Campaign:
                 self.counts[LOOPS] += 1
             except (Exception, TooSlow) as error:
                 frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
-                frame = [frames[0], *(each for each in frames if "fuzz" not in Path(each.filename).parts)][-1]
+                frame = [frames[0], *(each for each in frames if PRODUCT & set(Path(each.filename).parts))][-1]
                 self.keep(f"{type(error).__name__}-{Path(frame.filename).stem}-{frame.lineno}", traceback.format_exc())
 
     def child(self, seed: str) -> None:
@@ -112,7 +120,7 @@ class Campaign:
         if not SANITIZED:
             _limit_memory()
         warnings.simplefilter("ignore")
-        each_random(seed, self.plain, lambda rng: self.case(rng))
+        self.cases(seed)
 
     def batch(self, seed: str) -> None:
         process = FORK.Process(target=self.child, args=(seed,))
@@ -123,3 +131,20 @@ class Campaign:
             self.keep(f"{kind}-{self.target}-{seed}", self.log.read_text(errors="replace"))
         for path in (self.current, self.log):
             path.unlink(missing_ok=True)
+
+
+class Sweep(Campaign):
+    """Takes the extreme models in a fixed, shuffled order, so that a short run samples them all."""
+
+    def __init__(self, corpus: Corpus, target: str, folder: Path, plain: bool) -> None:
+        super().__init__(corpus, target, folder, plain)
+        self.makers = extreme_models(corpus)
+        Random(0).shuffle(self.makers)
+
+    def is_exhausted(self) -> bool:
+        return self.counts[CASES] == len(self.makers)
+
+    def cases(self, seed: str) -> None:
+        rng = Random(seed)
+        for make in self.makers[self.counts[CASES] :][:BATCH]:
+            self.case(with_settings(rng, make()))

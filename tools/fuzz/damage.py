@@ -199,6 +199,10 @@ def damaged(rng: Random, corpus: Corpus, target: str) -> Model | None:
         program, params = model.files
         choices = [(damage_bytes(rng, program), params)] * 12 + [(program, damage_bytes(rng, params))] * 4
         model.files = rng.choice([*choices, (params, program)] if params else choices[:12])
+    return with_settings(rng, model)
+
+
+def with_settings(rng: Random, model: Model) -> Model:
     model.settings = {"threads": rng.choice((1, 1, 2)), "precision": rng.choice((None, None, "low"))}
     model.instruction_set = rng.choice(instruction_sets())
     return model

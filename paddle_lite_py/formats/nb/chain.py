@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...framework import LoDTensor, OpDesc
+from ...framework.limits import top_level
 
 
 def unused_name(hint: str, taken: set[str]) -> str:
@@ -47,7 +48,7 @@ class Chain:
 
     def round_to_steps(self, x: str, step: float, bits: int = 8) -> str:
         """The values that `x` would have after a trip through integers, as Lite's kernels round them."""
-        limit = self.constant(np.array([step * (2 ** (bits - 1) - 1)], np.float32))
+        limit = self.constant(np.array([step * top_level(bits)], np.float32))
         op_type = "fake_quantize_dequantize_moving_average_abs_max"
         return self.add(op_type, {"X": x, "InScale": limit}, bit_length=bits, round_type=1, is_test=True)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...framework import Error
+from ...framework.limits import top_level
 from .builder import Builder, Translation
 from .graph import Node
 from .rules import Inputs, Ints, Rule
@@ -112,7 +113,7 @@ def _truncated_gaussian(builder: Builder, node: Node) -> None:
 
 def _linear_quantization(builder: Builder, node: Node) -> None:
     """Paddle 3 takes the largest level from `qmax`, and 2.6 from the bit length."""
-    top = node.attrs.get("qmax", 2 ** (node.attrs["bit_length"] - 1) - 1)
+    top = node.attrs.get("qmax", top_level(node.attrs["bit_length"]))
     if top & (top + 1):
         raise Error(f"a qmax of {top} is not that of an integer type; float8 is not supported")
     rule = Rule(node.type, "X Scale ZeroPoint _ _", out="Y", rename="qmin= qmax=")
