@@ -4,13 +4,12 @@ import numpy as np
 
 from paddle_lite_py.framework import Error, LoDTensor
 from paddle_lite_py.framework.dtypes import dtype_of
+from paddle_lite_py.framework.errors import FAULTS
 from paddle_lite_py.framework.limits import within_limits
 
 registry = {}
 cdef dict _type_of_class = {}
 cdef object _REQUIRED = object()
-# What NumPy and Python raise when a model's attributes or shapes make no sense.
-OPERATOR_FAULTS = (Error, ValueError, TypeError, AttributeError, LookupError, ArithmeticError, MemoryError)
 
 
 def class_name(op_type):
@@ -99,7 +98,7 @@ cdef class Operator:
         self._scalar_as_vector = self.attrs.get("scalar_as_vector", False)
         try:
             self.prepare()
-        except OPERATOR_FAULTS as error:
+        except FAULTS as error:
             raise self._failure(error) from error
 
     def prepare(self):
@@ -114,7 +113,7 @@ cdef class Operator:
             # Paddle gives inf and NaN in silence.
             with np.errstate(all="ignore"):
                 self.compute()
-        except OPERATOR_FAULTS as error:
+        except FAULTS as error:
             raise self._failure(error) from error
 
     cdef _failure(self, error, dict planned=None):

@@ -4,9 +4,9 @@ cimport cython
 
 import numpy as np
 
-from paddle_lite_py._native.operator import OPERATOR_FAULTS
 from paddle_lite_py._native.planned import Declined
 from paddle_lite_py.framework import Error, LoDTensor
+from paddle_lite_py.framework.errors import FAULTS
 
 from paddle_lite_py._native.context cimport Context, address
 from paddle_lite_py._native.kernels cimport Index
@@ -217,7 +217,7 @@ cdef class Segment:
                 for values in planned._arguments.values():
                     _require_shapes(values)
                 planned.plan()
-            except OPERATOR_FAULTS as error:
+            except FAULTS as error:
                 raise self._failure(operator, error) from None
             if not planned._idle:
                 executed.append(planned)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from paddle_lite_py._native.operator import OPERATOR_FAULTS
+from paddle_lite_py.framework.errors import FAULTS
 
 from paddle_lite_py._native.context cimport address, aligned_bytes
 from paddle_lite_py._native.image cimport ImageOperator
@@ -60,7 +60,7 @@ cdef class Steps:
         try:
             with nogil:
                 self._execute(&done, timed)
-        except OPERATOR_FAULTS as error:
+        except FAULTS as error:
             return self.operators[self._steps[done].first], error
         finally:
             if kFenced:
@@ -160,9 +160,9 @@ cdef class Steps:
         cdef Value value, root
         cdef PlannedOperator operator
         cdef Step* step
-        cdef int time, index
+        cdef int time, index, steps = self._steps.size()
         touched = []
-        for time in range(self._steps.size()):
+        for time in range(steps):
             step = &self._steps[time]
             roots = []
             for index in range(step.first, step.first + step.count):
@@ -177,7 +177,7 @@ cdef class Steps:
                             root.last_step = time
                             roots.append(root)
             touched.append(roots)
-        for time in range(self._steps.size()):
+        for time in range(steps):
             step = &self._steps[time]
             for root in <list>touched[time]:
                 if root.first_step == time:

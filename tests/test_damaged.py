@@ -54,3 +54,10 @@ def test_a_huge_bit_length_is_refused_by_the_optimizer_too():
     result = builder.op("fake_channel_wise_dequantize_max_abs", inputs, quant_bits=[2**62, 8])
     with pytest.raises(pl.Error, match="bit length"):
         pl.Predictor(builder.program(result)).run(noise(1, 2))
+
+
+def test_saving_a_malformed_operator_names_it():
+    builder = Builder()
+    program = builder.program(builder.op("hard_swish", {"X": builder.input("x", [1])}, scale=0.0))
+    with pytest.raises(pl.Error, match="operator hard_swish is malformed"):
+        program.to_bytes()

@@ -24,6 +24,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except Error as error:
             raise click.ClickException(printable(str(error))) from None
+        except MemoryError:
+            raise click.ClickException("out of memory") from None
 
 
 @click.group(

@@ -6,6 +6,7 @@ import click
 import numpy as np
 
 from ..framework import Error, LoDTensor, ProgramDesc, VarDesc
+from ..framework.limits import MAX_RANK, within_limits
 from .arrays import read_tensors
 
 shape_option = click.option(
@@ -46,7 +47,7 @@ def _made_up(program: ProgramDesc, text: str) -> dict[str, LoDTensor]:
         given[name] = tuple(map(int, dims.split("x")))
     try:
         return {name: _tensor(program.blocks[0].find_var(name) or VarDesc(name), given.get(name)) for name in names}
-    except (MemoryError, ValueError) as error:
+    except (Error, MemoryError, ValueError) as error:
         raise Error(f"the inputs cannot be made up: {error}") from None
 
 
@@ -56,6 +57,9 @@ def _tensor(var: VarDesc, shape: tuple[int, ...] | None) -> LoDTensor:
             raise Error(f"input {var!r} has no fixed shape; give --shape or --inputs")
         shape = tuple(1 if dim < 0 else dim for dim in var.shape)
     dtype = var.dtype or np.dtype(np.float32)
+    within_limits(shape, dtype)
+    if var.lod_level and (not shape or var.lod_level > MAX_RANK):
+        raise Error(f"input {var!r} cannot have {var.lod_level} levels of LoD")
     # Whole numbers are usually ids, and 1 is in any table.
     array = (
         np.random.default_rng(0).random(shape, np.float32).astype(dtype) if dtype.kind == "f" else np.ones(shape, dtype)

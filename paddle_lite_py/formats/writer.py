@@ -9,6 +9,7 @@ import numpy as np
 
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope
 from ..framework.dtypes import code_of
+from ..framework.errors import blaming
 from .paddle26 import for_paddle26
 from .params import stored_vars
 from .pdmodel_encoder import encode_program
@@ -19,7 +20,8 @@ StrPath = str | os.PathLike[str]
 
 def write_program(desc: ProgramDesc) -> bytes:
     """The contents of a .pdmodel. An Error lists everything in `desc` that Paddle 2.6 cannot do."""
-    return encode_program(for_paddle26(desc))
+    with blaming("the program is malformed and cannot be saved"):
+        return encode_program(for_paddle26(desc))
 
 
 def write_params(desc: ProgramDesc, scope: Scope) -> bytes:

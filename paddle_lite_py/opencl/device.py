@@ -119,7 +119,9 @@ class Device:
                 f"the model needs a buffer of {size / 2**20:.1f} MiB, "
                 f"and {self.name} allows {limit / 2**20:.1f} MiB. {_USE_LESS}"
             )
-        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, max(size, 16))
+        # PoCL would otherwise allocate at first use, where it can answer a failure only by ending the process.
+        at_once = 0 if self.is_gpu else cl.mem_flags.ALLOC_HOST_PTR
+        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE | at_once, max(size, 16))
 
     def upload(self, queue: cl.CommandQueue, array: np.ndarray) -> cl.Buffer:
         buffer = self.allocate(array.nbytes, array.itemsize)

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from .. import ops
-from .._native.operator import OPERATOR_FAULTS, Operator
+from .._native.operator import Operator
 from .._native.planned import PlannedOperator
 from .._native.reshape import Reshaping
 from ..framework import ProgramDesc, Scope, Variable
+from ..framework.errors import FAULTS
 from ..runtime.schedule import Scheduler, Step
 from .context import DeviceContext
 from .lower import LOWERINGS
@@ -105,7 +106,7 @@ class DeviceScheduler(Scheduler):
             send = LOWERINGS[operator.type].send_weights
             if send and weights <= self._context.constants:
                 # Weights that make no sense are left for the plan, whose message says why.
-                with self._device.device.failures(), contextlib.suppress(*OPERATOR_FAULTS):
+                with self._device.device.failures(), contextlib.suppress(*FAULTS):
                     send(self._device, operator)
 
     def exclude(self, operator: Operator) -> None:

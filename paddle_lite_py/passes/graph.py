@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import ops
-from .._native.operator import OPERATOR_FAULTS
 from ..framework import BlockDesc, LoDTensor, OpDesc, ProgramDesc, Scope, VarDesc, dataflow
 from ..framework.descs import RUN_ONCE
+from ..framework.errors import FAULTS
 
 Shape = tuple[int, ...]
 Rewrite = Callable[["Graph", OpDesc], "list[OpDesc] | None"]
@@ -258,6 +258,6 @@ class Graph:
 def _attempt(rewrite: Rewrite, graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     try:
         return rewrite(graph, op)
-    except OPERATOR_FAULTS:
+    except FAULTS:
         # A malformed operator is left as it is, to report its own fault when it is built or run.
         return None

@@ -3,8 +3,8 @@
 import numpy as np
 
 from .._native.activation import ACTIVATION_TYPES
-from .._native.operator import OPERATOR_FAULTS
 from ..framework import BlockDesc, OpDesc, VarDesc
+from ..framework.errors import FAULTS
 from .graph import Shape, Workspace, result_of
 from .patterns import ARITHMETIC, CONVS, INTERPOLATIONS, MATMULS, TRANSPOSED_CONVS, is_global_pool, is_nchw
 
@@ -22,7 +22,7 @@ def fill_unknown_shapes(workspace: Workspace, block: BlockDesc) -> None:
         other = workspace.vars.get((op.input("Filter") or op.input("Y") or [""])[0]) or VarDesc("")
         try:
             shape = _shape_of_result(op, source.shape, other.shape)
-        except OPERATOR_FAULTS:
+        except FAULTS:
             # A malformed operator reports its own fault when it is built or run.
             continue
         if shape is not None:

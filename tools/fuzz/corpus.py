@@ -19,7 +19,7 @@ from paddle_lite_py.runtime.feeds import in_feed_order
 from . import REPOSITORY
 
 Tensors = dict[str, pl.LoDTensor]
-_MOST_BYTES = 1 << 19
+_MOST_BYTES = 1 << 18
 _MOST_ALIKE = 24
 
 

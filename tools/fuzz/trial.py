@@ -1,5 +1,6 @@
-"""Load, optimize and run one model."""
+"""Load, optimize, run and save one model."""
 
+import contextlib
 import ctypes
 import math
 import mmap
@@ -58,4 +59,7 @@ def attempt(model: Model) -> bool:
             ran = True
         except pl.Error as error:
             _require_limit_was_checked(error)
+    if model.files:
+        with contextlib.suppress(pl.Error):
+            _load(model).to_bytes()
     return ran

@@ -1,7 +1,8 @@
 """Read Paddle-Lite's .nb files into the plain vocabulary."""
 
-from ...framework import Error, LoDTensor, ProgramDesc
+from ...framework import LoDTensor, ProgramDesc
 from ...framework.dataflow import check_blocks
+from ...framework.errors import blaming
 from ..legacy import mark_old_meanings
 from . import variables
 from .container import read_container
@@ -14,10 +15,8 @@ def read_model(data: bytes) -> tuple[ProgramDesc, dict[str, LoDTensor]]:
     check_blocks(program)
     declared = {var.name: var for block in program.blocks for var in block.vars}
     variables.forget_doubtful_shapes(program, declared)
-    try:
+    with blaming("damaged: an operator lacks a slot or attribute, or has a wrong one"):
         lower(program, weights, set(declared))
-    except (LookupError, TypeError, ValueError, ArithmeticError) as error:
-        raise Error(f"damaged: an operator lacks a slot or attribute, or has a wrong one ({error!r})") from None
     variables.rename_reused(program, declared, weights)
     variables.declare(program, declared, weights)
     mark_old_meanings(program)

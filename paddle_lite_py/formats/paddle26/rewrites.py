@@ -8,6 +8,7 @@ import numpy as np
 
 from ...framework import BlockDesc, Error, OpDesc, ProgramDesc, VarDesc
 from ...framework.dtypes import code_of, dtype_of
+from ...framework.errors import blaming
 from ..literals import VALUES_ATTRS, fill_attrs, listed_values
 
 
@@ -27,7 +28,8 @@ class Rewriter:
             results = self._redirect_scalars(op) if op.attrs.pop("scalar_as_vector", False) else {}
             count = len(block.ops)
             if op.type in _RULES:
-                _RULES[op.type](self, op)
+                with blaming(f"operator {op.type} is malformed and cannot be saved"):
+                    _RULES[op.type](self, op)
             if len(block.ops) == count:
                 block.ops.append(op)
             for scalar, vector in results.items():

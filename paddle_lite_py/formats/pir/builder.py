@@ -9,9 +9,9 @@ import numpy as np
 
 from ...framework import BlockDesc, Error, OpDesc, ProgramDesc, VarDesc
 from ...framework.dtypes import code_of
+from ...framework.errors import FAULTS, describe
 from ..literals import converted, fill_attrs
 from .graph import Node, Region, Value
-from .syntax import MALFORMED, describe
 
 Slots = Mapping[str, Value | Sequence[Value] | None]
 Translation = Callable[["Builder", Node], Any]
@@ -44,7 +44,7 @@ class Builder:
                 self._translation_of(node.type)(self, node)
                 if node.overwrites:
                     self.op("assign", {"X": node.out}, node.overwrites)
-            except (Error, *MALFORMED) as error:
+            except FAULTS as error:
                 raise Error(f"operation {node.type}: {describe(error)}") from None
 
     def finish(self) -> ProgramDesc:

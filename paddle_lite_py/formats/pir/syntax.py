@@ -8,11 +8,10 @@ from typing import Any
 from ...framework import Error
 from ...framework.dataflow import MAX_BLOCK_DEPTH
 from ...framework.dtypes import DTYPES
+from ...framework.errors import FAULTS, describe
 from .graph import Node, Region, Value
 
 NEWEST_VERSION = 4
-# What Python raises when a document does not have the expected form.
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
 
 _BFLOAT16 = 22
 _DTYPE_CODES = {dtype.name: code for code, dtype in DTYPES.items()} | {"bfloat16": _BFLOAT16}
@@ -42,12 +41,8 @@ def parse(data: bytes) -> Region:
     parser = _Parser()
     try:
         return parser.region(document["program"]["regions"][0], 0)
-    except (Error, *MALFORMED) as error:
+    except FAULTS as error:
         raise Error(f"malformed PIR program{parser.place}: {describe(error)}") from None
-
-
-def describe(error: Exception) -> str:
-    return f"{error} is missing" if isinstance(error, KeyError) else str(error)
 
 
 @dataclass(slots=True)
