@@ -33,8 +33,10 @@ _OCR_SHAPES = {
 
 class Worker:
     def __init__(self, job: dict[str, Any]) -> None:
-        command = [sys.executable, "-m", "benchmarks.worker", json.dumps(job)]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        """The engine is one of ENGINES, or the folder of another checkout of ours."""
+        checkout = None if job["engine"] in ENGINES else job["engine"]
+        command = [sys.executable, "-m", "benchmarks.worker", json.dumps(job | {"engine": OURS} if checkout else job)]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=checkout)
         self.reply = self._read()
         self.first_result: float = self.reply["first_result"]
 
@@ -54,22 +56,23 @@ def workers(
 ) -> Iterator[dict[str, Worker]]:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         started = {}
+        outputs = {engine: f"{scratch}/{position}.npz" for position, engine in enumerate(engines)}
         for engine in engines:
             job = {"engine": engine, "folder": str(folder), "threads": threads, "low_precision": low_precision}
-            job |= {"static": static, "inputs": str(folder / "inputs.npz"), "outputs": f"{scratch}/{engine}.npz"}
+            job |= {"static": static, "inputs": str(folder / "inputs.npz"), "outputs": outputs[engine]}
             started[engine] = Worker(job)
             stack.enter_context(started[engine].process)
         for engine in engines[1:]:
-            _check_outputs(f"{scratch}/{engines[0]}.npz", f"{scratch}/{engine}.npz", 0.1 if low_precision else 1e-3)
+            _check_outputs(engine, outputs[OURS], outputs[engine], 0.1 if low_precision else 1e-3)
         yield started
 
 
-def _check_outputs(path: str, other_path: str, tolerance: float) -> None:
+def _check_outputs(engine: str, path: str, other_path: str, tolerance: float) -> None:
     with np.load(path) as outputs, np.load(other_path) as others:
         for name, output in outputs.items():
             error = np.abs(output - others[name].astype(np.float64)).mean() / (np.abs(output).mean() + 1e-12)
             if not error < tolerance:
-                raise SystemExit(f"{Path(other_path).stem} differs from {Path(path).stem}: relative error {error:.2g}")
+                raise SystemExit(f"{engine} differs from {OURS}: relative error {error:.2g}")
 
 
 def _in_turn(started: dict[str, Worker], requests: list[dict[str, Any]], threads: int) -> dict[str, list[list[float]]]:
@@ -121,7 +124,8 @@ def measure(folder: Path, args: argparse.Namespace) -> Iterator[tuple[str, Figur
     if "shapes" in args.measures and folder.name in _OCR_SHAPES:
         yield "a new shape on every call (ms)", new_shapes(folder, args.engines, args.rounds)
     if "low" in args.measures:
-        yield "low precision, 1 thread (ms)", latency(folder, [OURS, "openvino"], args.rounds, 1, low_precision=True)
+        engines = [OURS, args.baseline or "openvino"]
+        yield "low precision, 1 thread (ms)", latency(folder, engines, args.rounds, 1, low_precision=True)
     if "start" in args.measures:
         yield from zip(
             ("import, load, first result (ms)", "peak memory (MB)"), start_and_memory(folder, args.engines), strict=True
@@ -134,15 +138,16 @@ def main() -> None:
     parser.add_argument("models", nargs="+", type=Path, help="folders made by benchmarks.prepare")
     parser.add_argument("--measures", nargs="+", choices=measures, default=measures)
     parser.add_argument("--peers", nargs="+", choices=list(ENGINES)[1:], default=list(ENGINES)[1:])
+    parser.add_argument("--baseline", help="another checkout, built in place, to time instead of the peers")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--json", type=Path, help="also write the figures here")
     args = parser.parse_args()
-    args.engines = [OURS, *args.peers]
+    args.engines = [OURS, args.baseline] if args.baseline else [OURS, *args.peers]
 
     results: dict[str, dict[str, Figures]] = {}
     for folder in args.models:
-        for title, figures in measure(folder, args):
+        for title, figures in measure(folder.absolute(), args):
             results.setdefault(title, {})[folder.name] = figures
             row = "  ".join(f"{engine} {value:8.2f}" for engine, value in figures.items())
             print(f"{folder.name:22} {title:32} {row}  ratio {ratio(figures):.2f}", flush=True)
