@@ -14,6 +14,7 @@ from .._native.operator import Operator
 from .._native.planned import Declined
 from .._native.segment import Segment
 from ..framework import LoDTensor, Variable
+from ..framework.errors import blaming
 from .context import DeviceContext, Resident
 from .device import check_process
 from .launcher import Launcher, seconds
@@ -95,7 +96,8 @@ class DeviceSegment:
         transfers = Transfers(Plan(self._context))
         for operator, arguments, results in steps:
             try:
-                transfers.add_operator(operator, arguments, results)
+                with blaming(f"operator {operator.type}"):
+                    transfers.add_operator(operator, arguments, results)
             except Unsupported:
                 raise Declined(operator) from None
         for variable, value, lod in escaping:

@@ -128,12 +128,13 @@ class Correlation(Operator):
     def compute(self) -> None:
         first = real(self, "Input1", "N", "C", "H", "W")
         second = real(self, "Input2", *first.shape)
+        within_limits([*first.shape[:2], *(size + 2 * self._pad for size in first.shape[2:])], first.dtype)
         first, second = (np.pad(x, [(0, 0), (0, 0), (self._pad,) * 2, (self._pad,) * 2]) for x in (first, second))
         height, width = (size - 2 * self._reach for size in first.shape[2:])
         counts, step = self._window.counts([height, width]), positive(self, "stride2")
         starts = range(self._reach % step, 2 * self._reach + 1, step)
         fixed = first[:, :, self._reach : self._reach + height, self._reach : self._reach + width]
-        out = np.empty((len(first), len(starts), len(starts), *counts), first.dtype)
+        out = np.empty(within_limits((len(first), len(starts), len(starts), *counts), first.dtype), first.dtype)
         for row, top in enumerate(starts):
             for column, left in enumerate(starts):
                 products = np.einsum("nchw,nchw->nhw", fixed, second[:, :, top : top + height, left : left + width])

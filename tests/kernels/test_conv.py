@@ -150,6 +150,13 @@ def test_transposed(seed):
         assert_close(actual, reference.conv2d_transpose(x, w, **attrs))
 
 
+def test_depthwise_transposed():
+    x, w = noise(1, 5, 4, 6), noise(5, 1, 3, 3)
+    attrs = {"strides": [2, 2], "paddings": [1] * 4, "dilations": [1, 1], "groups": 5, "output_padding": [0, 0]}
+    actual = run_op("depthwise_conv2d_transpose", {"Input": x, "Filter": w}, "Output", **attrs)
+    assert_close(actual, reference.conv2d_transpose(x, w, **attrs))
+
+
 def test_same_padding_and_other_float_types():
     x, w = noise(1, 2, 6, 7).astype("float64"), noise(3, 2, 3, 3).astype("float64")
     actual = run_op("conv2d", {"Input": x, "Filter": w}, "Output", strides=[2, 2], padding_algorithm="SAME")

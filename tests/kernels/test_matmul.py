@@ -48,6 +48,11 @@ def test_fc_and_mul_flatten_their_input(dtype):
     assert_close(actual, product.reshape(2, 3, 7, 10))
 
 
+def test_mul_keeps_only_the_first_axis_by_default():
+    x, y = noise(3, 2, 5), noise(10, 7)
+    assert_close(run_op("mul", {"X": x, "Y": y}), x.reshape(3, 10).astype(float) @ y)
+
+
 @pytest.mark.parametrize(("queries", "length", "depth"), [(1, 9, 8), (40, 40, 15), (49, 130, 32), (100, 17, 64)])
 @pytest.mark.parametrize("mask_dims", [None, "b11l", "1hql", "b1q1"])
 def test_attention(queries, length, depth, mask_dims):

@@ -173,3 +173,11 @@ def test_enable_use_gpu(monkeypatch):
     config.enable_use_gpu(100, 99)
     with pytest.raises(pl.Error, match="no OpenCL device 99"):
         inference.create_predictor(config)
+
+
+def test_weights_that_do_not_fit_together_are_an_error():
+    builder = Builder()
+    inputs = {"Input": builder.input("x", [1, 4, 5, 5]), "Filter": builder.weight(noise(6, 4, 1, 1))}
+    result = builder.op("conv2d", inputs | {"WeightScale": builder.weight(noise(5))}, "Output")
+    with pytest.raises(pl.Error, match="operator conv2d"):
+        pl.Predictor(builder.program(result), device="opencl", optimize=False).run(noise(1, 4, 5, 5))

@@ -5,7 +5,7 @@ from support import run_op
 from examples import refuses
 
 COUNT = 20000
-BATCH = {"Input": np.zeros((COUNT, 2))}
+BATCH = {"Input": np.zeros((COUNT, 1), "int8")}
 CHANCES = {"X": np.tile(np.float32([0.25, 0, 0.75]), (COUNT, 1))}
 
 

@@ -28,7 +28,8 @@ def _children_seconds() -> float:
 def _corpus(cache: Path | None, tests: list[str]) -> Corpus:
     if cache and cache.exists():
         return pickle.loads(cache.read_bytes())
-    corpus = record(tests)
+    with pl.Runtime(device="cpu"):
+        corpus = record(tests)
     if cache:
         cache.write_bytes(pickle.dumps(corpus))
     return corpus
@@ -39,6 +40,7 @@ def main() -> int:
     parser.add_argument("targets", nargs="*", default=TARGETS, help=f"of {', '.join(TARGETS)}; by default all")
     parser.add_argument("--seconds", type=float, default=60, help=f"CPU time for each target; 0 is {BATCH} cases")
     parser.add_argument("--seed", default="0")
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--plain", action="store_true", help="draw without Hypothesis, whose cases vary by version")
     parser.add_argument("--tests", nargs="+", default=TESTS, help="the tests whose models are damaged")
     parser.add_argument("--corpus", type=Path, help="a file that keeps those models between runs")
@@ -48,6 +50,11 @@ def main() -> int:
     options = parser.parse_args()
     if unknown := set(options.targets) - set(TARGETS):
         parser.error(f"unknown targets: {', '.join(unknown)}")
+    with pl.Runtime(device=options.device):
+        return _fuzz(options)
+
+
+def _fuzz(options: argparse.Namespace) -> int:
     if options.replay:
         print("result" if attempt(pickle.loads(options.replay.read_bytes())) else "pl.Error")
         return 0

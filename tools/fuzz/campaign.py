@@ -16,6 +16,7 @@ from types import FrameType
 import hypothesis
 import numpy as np
 
+import paddle_lite_py as pl
 from paddle_lite_py.ops.control_flow import While
 
 from .corpus import Corpus, Model
@@ -26,9 +27,9 @@ from .trial import attempt
 BATCH = 500
 SANITIZED = "ASAN_OPTIONS" in os.environ
 # In CPU seconds: how often a case is looked at, how long it may take, and how long it may leave a signal unanswered.
-TICK, MOST_SECONDS, MOST_DEAF_SECONDS = (0.4, 30, 20) if SANITIZED else (0.1, 5, 2)
-# A model that is merely huge then fails to allocate.
-ADDRESS_SPACE = 256 << 20
+BRISK, PATIENT = (0.1, 5, 2), (0.4, 30, 20)
+# A model that is merely huge then fails to allocate. An OpenCL driver needs room for its compiler.
+ADDRESS_SPACE, OPENCL_ADDRESS_SPACE = 256 << 20, 1536 << 20
 PRODUCT = {"paddle_lite_py", "pyx"}
 FORK = multiprocessing.get_context("fork")
 CASES, RESULTS, LOOPS = range(3)
@@ -53,11 +54,11 @@ def each_random(seed: str, plain: bool, case: Callable[[Random], None]) -> None:
     hypothesis.seed(seed)(settings(hypothesis.given(hypothesis.strategies.randoms())(case)))()
 
 
-def _limit_memory() -> None:
+def _limit_memory(size: int) -> None:
     # OpenBLAS takes its buffers on first use, and ends the process if it cannot.
     np.ones((256, 256)) @ np.ones((256, 256))
     held = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (held + ADDRESS_SPACE,) * 2)
+    resource.setrlimit(resource.RLIMIT_AS, (held + size,) * 2)
 
 
 class Campaign:
@@ -67,6 +68,8 @@ class Campaign:
         self.corpus, self.target, self.folder, self.plain = corpus, target, folder, plain
         self.current, self.log = (folder / f"{target}.{os.getpid()}.{suffix}" for suffix in ("current", "log"))
         self.counts = FORK.RawArray("q", 3)
+        self.on_cpu = pl.Runtime.current().device == "cpu"
+        self.tick_seconds, self.most_seconds, self.deaf_seconds = BRISK if self.on_cpu and not SANITIZED else PATIENT
         self.ticks = 0
 
     def keep(self, name: str, report: str) -> None:
@@ -79,13 +82,13 @@ class Campaign:
         if any(each.f_code is While.compute.__code__ for each, _ in traceback.walk_stack(frame)):
             raise EndlessLoop
         self.ticks += 1
-        if self.ticks * TICK > MOST_SECONDS:
+        if self.ticks * self.tick_seconds > self.most_seconds:
             raise TooSlow
         self.wind_timers()
 
     def wind_timers(self, running: bool = True) -> None:
-        signal.setitimer(signal.ITIMER_PROF, TICK * running)
-        signal.setitimer(signal.ITIMER_VIRTUAL, MOST_DEAF_SECONDS * running)
+        signal.setitimer(signal.ITIMER_PROF, self.tick_seconds * running)
+        signal.setitimer(signal.ITIMER_VIRTUAL, self.deaf_seconds * running)
 
     def is_exhausted(self) -> bool:
         return False
@@ -118,7 +121,7 @@ class Campaign:
         signal.signal(signal.SIGPROF, self.tick)
         # AddressSanitizer reserves terabytes, and has a limit of its own.
         if not SANITIZED:
-            _limit_memory()
+            _limit_memory(ADDRESS_SPACE if self.on_cpu else OPENCL_ADDRESS_SPACE)
         warnings.simplefilter("ignore")
         self.cases(seed)
 

@@ -94,7 +94,7 @@ def record(tests: list[str]) -> Corpus:
 
     def noting_create(op: pl.OpDesc, scope: pl.Scope) -> pl.ops.Operator:
         inputs = _tensors(scope, op.input_names)
-        if inputs.keys() == set(op.input_names) and all(name.startswith("out.") for name in op.output_names):
+        if inputs.keys() == set(op.input_names) and op.type not in ("feed", "fetch") and "sub_block" not in op.attrs:
             _add(corpus, "operator", _around(op, inputs, list(inputs)))
             _add(corpus, "operator", _around(op, inputs, list(inputs)[:1]))
         return create(op, scope)
