@@ -146,7 +146,8 @@ class Scheduler:
         written = {name for position in range(begin, end) for name in self._writes[position]}
         # What a segment writes and does not hand on never reaches the scope.
         finished = last_reads.keys() - needed - (written if is_segment else set())
-        return needed & written, [self._scope.var(name) for name in finished & self._temporary]
+        # `&` could walk all of the set's table, which keeps its size when names leave it.
+        return needed & written, [self._scope.var(name) for name in finished if name in self._temporary]
 
     def _step(self, begin: int, end: int, is_segment: bool) -> Step:
         handed_on, finished = self._lifetimes(begin, end, is_segment)
