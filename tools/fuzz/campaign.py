@@ -6,6 +6,7 @@ import os
 import pickle
 import resource
 import signal
+import sys
 import traceback
 import warnings
 from collections.abc import Callable
@@ -119,6 +120,9 @@ class Campaign:
         faulthandler.enable(2)
         faulthandler.register(signal.SIGVTALRM, 2, chain=True)
         signal.signal(signal.SIGPROF, self.tick)
+        if self.on_cpu:
+            # An image operator would load a driver, which alone fills the address space.
+            sys.modules["pyopencl"] = None
         # AddressSanitizer reserves terabytes, and has a limit of its own.
         if not SANITIZED:
             _limit_memory(ADDRESS_SPACE if self.on_cpu else OPENCL_ADDRESS_SPACE)
