@@ -1,9 +1,15 @@
 #!/usr/bin/env bash
 # Builds a copy of HEAD with AddressSanitizer and UBSan, and runs the tests of the compiled code on it.
 # Needs GCC, and a Python with Cython, setuptools and the test extra.
-# Arguments go to Python in place of the tests, as in: tools/test_sanitizers.sh -m tools.fuzz operators
+# --quick compiles the Cython modules unoptimized, and runs only the kernels' tests and a short seeded fuzz.
+# Other arguments go to Python in place of the tests, as in: tools/test_sanitizers.sh -m tools.fuzz operators
 set -euo pipefail
 work=${TMPDIR:-/tmp}/paddle-lite-py-sanitizers
+if [ "${1:-}" = --quick ]; then
+  export PADDLE_LITE_PY_MODULE_FLAGS=-O0
+  work+=-quick
+  set -- -m pytest -q --capture=sys tests/{kernels,test_ocr_model.py,test_damaged.py} -k 'not test_stretches'
+fi
 mkdir -p "$work"
 git -C "$(dirname "$0")/.." archive HEAD | tar -x -C "$work"
 cd "$work"
