@@ -80,12 +80,13 @@ class Campaign:
             path.with_suffix(".txt").write_text(report, errors="backslashreplace")
 
     def tick(self, number: int, frame: FrameType | None) -> None:
+        # First, as Python drops an exception that is raised inside the collector's callback.
+        self.wind_timers()
         if any(each.f_code is While.compute.__code__ for each, _ in traceback.walk_stack(frame)):
             raise EndlessLoop
         self.ticks += 1
         if self.ticks * self.tick_seconds > self.most_seconds:
             raise TooSlow
-        self.wind_timers()
 
     def wind_timers(self, running: bool = True) -> None:
         signal.setitimer(signal.ITIMER_PROF, self.tick_seconds * running)
