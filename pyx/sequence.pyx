@@ -63,15 +63,18 @@ cdef class SequenceOperator(PlannedOperator):
     def compute_general(self):
         """Other floating types are computed in float32."""
         dtype, scope = self.input(self.data_slots[0]).dtype, Scope()
-        tensors = {v.name: (v.get_tensor(), slot) for slot, variables in self._input_vars.items() for v in variables}
-        for name, (tensor, slot) in tensors.items():
-            array = np.asarray(tensor)
-            if slot in self.data_slots and array.dtype.kind != "f":
-                raise Error(f"input {slot} is {array.dtype}; expected a floating type")
-            array = array.astype(np.float32) if slot in self.data_slots else array
-            scope.var(name)._value = tensor_of(array, tensor._lod)
+        # One variable may be in two slots, of which only one is converted.
+        inputs = {slot: [f"{name}@{slot}" for name in names] for slot, names in self.inputs.items()}
+        for slot, variables in self._input_vars.items():
+            for name, variable in zip(inputs[slot], variables):
+                tensor = variable.get_tensor()
+                array = np.asarray(tensor)
+                if slot in self.data_slots and array.dtype.kind != "f":
+                    raise Error(f"input {slot} is {array.dtype}; expected a floating type")
+                array = array.astype(np.float32) if slot in self.data_slots else array
+                scope.var(name)._value = tensor_of(array, tensor._lod)
         outputs = {slot: [f"{name}@float32" for name in names] for slot, names in self.outputs.items()}
-        type(self)(self.inputs, outputs, self.attrs, scope).compute()
+        type(self)(inputs, outputs, self.attrs, scope).compute()
         for slot, names in outputs.items():
             made = [scope.var(name)._value for name in names]
             if None not in made:

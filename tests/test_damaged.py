@@ -61,3 +61,15 @@ def test_saving_a_malformed_operator_names_it():
     program = builder.program(builder.op("hard_swish", {"X": builder.input("x", [1])}, scale=0.0))
     with pytest.raises(pl.Error, match="operator hard_swish is malformed"):
         program.to_bytes()
+
+
+def test_one_variable_in_a_converted_slot_and_in_another():
+    def pooled(dtype):
+        builder = Builder()
+        x = builder.input("x", [-1, 1], dtype, lod_level=1)
+        program = builder.program(builder.op("sequence_pool", {"X": x, "Unread": x}, pooltype="SUM"))
+        return pl.Predictor(program).run(pl.LoDTensor(np.ones((3, 1), dtype), [[0, 1, 3]]))[0]
+
+    assert pooled("float64").tolist() == [[1], [2]]
+    with pytest.raises(pl.Error, match="X is int32; expected a floating type"):
+        pooled("int32")

@@ -20,6 +20,7 @@ import numpy as np
 import paddle_lite_py as pl
 from paddle_lite_py.ops.control_flow import While
 
+from .aliases import aliased_models
 from .corpus import Corpus, Model
 from .damage import damaged, with_settings
 from .extremes import extreme_models
@@ -142,11 +143,11 @@ class Campaign:
 
 
 class Sweep(Campaign):
-    """Takes the extreme models in a fixed, shuffled order, so that a short run samples them all."""
+    """Takes the extreme and the aliased models in a fixed, shuffled order, so that a short run samples them all."""
 
     def __init__(self, corpus: Corpus, target: str, folder: Path, plain: bool) -> None:
         super().__init__(corpus, target, folder, plain)
-        self.makers = extreme_models(corpus)
+        self.makers = extreme_models(corpus) + aliased_models(corpus)
         Random(0).shuffle(self.makers)
 
     def is_exhausted(self) -> bool:
