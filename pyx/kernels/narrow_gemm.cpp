@@ -147,7 +147,9 @@ void with_tiles(const Operands& o, Index rows) {
     if (lower) {
       _tile_loadd(5, a + kTileRows * o.lda, lda_bytes);
       PL_TILE_DOT(2, 5, 6)
-      if (Vectors == 2) PL_TILE_DOT(3, 5, 7)
+      if (Vectors == 2) {
+        PL_TILE_DOT(3, 5, 7)
+      }
     }
     if (o.upcoming == o.b) continue;
     PL_UNROLL
