@@ -4,6 +4,7 @@ python -m benchmarks.stability [MEASUREMENT ...]
 """
 
 import argparse
+import gc
 import multiprocessing
 import os
 import signal
@@ -101,28 +102,35 @@ def interrupts() -> None:
         report(f"one long {kind}", program, feed)
 
 
-def _first_answer_seconds(files: tuple[bytes, ...]) -> list[float]:
-    marks = [time.process_time()]
-    program = pl.Loader().load_bytes(*files)
-    marks.append(time.process_time())
-    predictor = pl.Predictor(program, threads=1)
-    marks.append(time.process_time())
+def _first_answer_seconds(files: tuple[bytes, ...]) -> tuple[float, float]:
+    """CPU time to load, optimize and run once, and the part of it that Python's collector took."""
+    marks: list[float] = []
+    gc.collect()
+    gc.callbacks.append(lambda *_: marks.append(time.process_time()))
+    start = time.process_time()
+    predictor = pl.Predictor(pl.Loader().load_bytes(*files), threads=1)
     predictor.run(dict.fromkeys(predictor.input_names, np.ones((2, 4), "float32")))
-    return list(np.diff([*marks, time.process_time()]))
+    seconds = time.process_time() - start
+    gc.callbacks.pop()
+    return seconds, sum(marks[1::2]) - sum(marks[::2])
 
 
 def sizes() -> None:
     import large_graphs
 
-    print("CPU seconds to load + optimize + run once, at 2,000 and 20,000 operators")
+    counts, total = (2_000, 20_000), 40_000
+    print("CPU microseconds for each operator to a first answer, at 2,000 and 20,000: our own + the collector's")
     for graph in large_graphs.GRAPHS:
-        texts = [large_graphs.as_json(graph, count) for count in (20, 2_000, 20_000)]
+        texts = [large_graphs.as_json(graph, count) for count in counts]
         protos = [pl.Loader().load_bytes(text).to_bytes() for text in texts]
         for label, models in ((".pdmodel", protos), ("JSON", [(text,) for text in texts])):
-            # The smallest pays for the imports.
-            _, small, large = map(_first_answer_seconds, models)
-            columns = [" + ".join(f"{part:.2f}" for part in parts) + f" = {sum(parts):.2f}" for parts in (small, large)]
-            print(f"{graph.__name__:10}{label:10}{columns[0]:28}{columns[1]:28}x{sum(large) / sum(small):.1f}")
+            cells = []
+            for count, files in zip(counts, models, strict=True):
+                # Both sizes run for about as long, so that a busy machine slows both.
+                times = [_first_answer_seconds(files) for _ in range(total // count)]
+                whole, collecting = np.sum(times, axis=0) * 1e6 / total
+                cells.append(f"{whole - collecting:.0f} + {collecting:.0f}")
+            print(f"{graph.__name__:10}{label:10}{cells[0]:12}{cells[1]}")
 
 
 MEASUREMENTS = {each.__name__: each for each in (shapes, reloads, shrink, threads, interrupts, sizes)}
