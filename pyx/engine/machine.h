@@ -67,11 +67,18 @@ inline uint64_t saved_state() {
 }
 #endif
 
+// See kernels/software_tiles.h.
+#if defined(PL_SANITIZE)
+constexpr bool kSoftwareTiles = true;
+#else
+constexpr bool kSoftwareTiles = false;
+#endif
+
 // Linux hands out AMX state only to a process that asks.
 inline bool enable_tiles() {
 #if defined(PL_X86) && defined(__linux__)
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
-  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return kSoftwareTiles || syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #else
   return false;
 #endif
@@ -96,7 +103,7 @@ inline std::vector<InstructionSet> supported_instruction_sets() {
   if (!has_bits(CpuId(7, 1).eax, kBf16)) return sets;
   // Intel's bf16 vector product is no faster than float32.
   sets.insert(sets.end() - (CpuId(0).ebx != kAmdVendor), bf16);
-  if (has_bits(saved, 0x60000) && has_bits(extended.edx, kAmx))
+  if (kSoftwareTiles || (has_bits(saved, 0x60000) && has_bits(extended.edx, kAmx)))
     sets.push_back({"amx", &avx512::table, kBf16Tiles, kInt8Tiles});
 #endif
   return sets;

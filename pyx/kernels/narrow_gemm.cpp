@@ -5,6 +5,10 @@
 // [word][lane]; for int8, each column's scale and starting sum follow the last vector.
 #include "conv.h"
 
+#if defined(PL_SANITIZE) && defined(__AVX512BF16__)
+#include "software_tiles.h"
+#endif
+
 namespace pl::PL_ISA {
 
 #if defined(__AVX512BF16__)

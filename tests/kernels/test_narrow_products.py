@@ -88,3 +88,32 @@ def test_int8_convolution_is_exact(isa, kernel, channels, width):
     actual, kernels = run(b.program(b.op("relu", {"X": y})), x)
     assert_close(actual, np.maximum(reference.conv2d(rounded, w, paddings=(1, 1, 1, 1)), 0))
     assert ("int8" in kernels) == (isa in INT8_SETS)
+
+
+@pytest.mark.parametrize("narrow", ["bf16", "int8"])
+@pytest.mark.parametrize("seed", range(4))
+def test_drawn_geometry(isa, narrow, seed):
+    """Rows are often wide enough for the AMX kernel that reads its taps in place."""
+    random = np.random.default_rng(seed)
+
+    def draw(low, high, count):
+        return random.integers(low, high + 1, count).tolist()
+
+    for _ in range(8):
+        channels = 4 * draw(1, 12, 1)[0] + int(random.random() < 0.2)
+        shape, filter_shape = (
+            (2, channels, *draw(5, 9, 1), *draw(20, 130, 1)),
+            (*draw(12, 70, 1), channels, *draw(1, 5, 2)),
+        )
+        attrs = {"strides": draw(1, 4, 2), "paddings": draw(0, 5, 4)}
+        b = Builder()
+        source = b.input("x", shape)
+        if narrow == "int8":
+            (x, seen), source = off_the_ties(shape, 0.7), quantized(b, source, 0.7)
+            weights, w = int8_weights(b, filter_shape, 0)
+        else:
+            x = seen = in_bf16(noise(*shape))
+            weights = w = in_bf16(noise(*filter_shape))
+        y = b.op("conv2d", {"Input": source, "Filter": weights}, "Output", **attrs)
+        actual, _ = run(b.program(y), x, precision="low", threads=draw(1, 2, 1)[0])
+        assert_close(actual, reference.conv2d(seen, w, **attrs))
