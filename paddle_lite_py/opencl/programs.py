@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import linecache
 import re
 import struct
 import threading
@@ -172,7 +173,12 @@ class Programs:
         return [*map(memory.get, signature.memory), signature.pack(fields)]
 
     def kernel(self, name: str) -> cl.Kernel:
-        return cl.Kernel(self._built[self._kernels[name][0]], name)
+        kernel = cl.Kernel(self._built[self._kernels[name][0]], name)
+        # pyopencl files the source of each kernel object's wrapper for good, and searches them all for the next name.
+        for file_name in [*linecache.cache]:
+            if f"pyopencl invoker for '{name}'" in file_name:
+                linecache.cache.pop(file_name, None)
+        return kernel
 
     @functools.cached_property
     def tiles(self) -> dict[str, Tile]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import warnings
+from collections import defaultdict
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
@@ -19,6 +21,8 @@ from .lower import LOWERINGS
 from .segment import DeviceSegment
 
 _IMAGE_OPERATORS = frozenset({"buffer_to_image", "image_to_buffer"})
+# In place of an operator's position: the caller, or the block around this one.
+_OUTSIDE = -1
 
 
 @dataclass
@@ -53,7 +57,17 @@ class DeviceScheduler(Scheduler):
         self._device, self._descs = context, program.blocks[index].ops
         self._declined: set[int] = set()
         self._twins: dict[int, Operator] = {}
-        self._places = self._place()
+        self._positions = {operator: position for position, operator in enumerate(operators)}
+        # By position, the operators whose results each takes as data, and those that take its own.
+        self._sources: list[set[int]] = []
+        self._followers: dict[int, list[int]] = defaultdict(list)
+        self._readers: dict[str, list[int]] = defaultdict(list)
+        self._trace_data()
+        # Whether each operator runs on the device, or None if either will do; and those whose results are there.
+        self._places: list[bool | None] = [None] * len(operators)
+        self._on_device = {_OUTSIDE}
+        for position in range(len(operators)):
+            self._place(position)
         self._in_device_step = [False] * len(operators)
         self._prepare()
         # A block among several may well have nothing for the device, and image operators use it by themselves.
@@ -74,23 +88,29 @@ class DeviceScheduler(Scheduler):
             and self._touches_only_tensors(position)
         )
 
-    def _place(self) -> list[bool | None]:
-        """For each operator, whether it runs on the device; None if either will do."""
-        # What the block does not write itself comes from the caller, or from the block around it.
-        on_host = set(self._context.constants)
-        places: list[bool | None] = []
-        for position, operator in enumerate(self._operators):
-            follows = not on_host.issuperset(self._data_reads(position))
-            if operator in self._from_shapes:
-                place, leaves_on_device = None, False
-            elif isinstance(operator, Reshaping) and position not in self._declined:
-                place, leaves_on_device = None, follows
-            else:
-                place = self._has_kernel(position) and (follows or LOWERINGS[operator.type].heavy)
-                leaves_on_device = place or operator.type == "feed"
-            places.append(place)
-            (on_host.difference_update if leaves_on_device else on_host.update)(self._writes[position])
-        return places
+    def _trace_data(self) -> None:
+        writers: dict[str, int] = {}
+        for position, (reads, writes) in enumerate(zip(self._reads, self._writes, strict=True)):
+            data = set(self._data_reads(position)) - self._context.constants
+            self._sources.append({writers.get(name, _OUTSIDE) for name in data})
+            for source in self._sources[position]:
+                self._followers[source].append(position)
+            for name in reads:
+                self._readers[name].append(position)
+            writers.update(dict.fromkeys(writes, position))
+
+    def _place(self, position: int) -> None:
+        operator = self._operators[position]
+        follows = not self._on_device.isdisjoint(self._sources[position])
+        if operator in self._from_shapes:
+            place, leaves_on_device = None, False
+        elif isinstance(operator, Reshaping) and position not in self._declined:
+            place, leaves_on_device = None, follows
+        else:
+            place = self._has_kernel(position) and (follows or LOWERINGS[operator.type].heavy)
+            leaves_on_device = place or operator.type == "feed"
+        self._places[position] = place
+        (self._on_device.add if leaves_on_device else self._on_device.discard)(position)
 
     def _data_reads(self, position: int) -> list[str]:
         operator = self._operators[position]
@@ -110,13 +130,21 @@ class DeviceScheduler(Scheduler):
                     send(self._device, operator)
 
     def exclude(self, operator: Operator) -> None:
-        position = next((at for at, twin in self._twins.items() if twin is operator), None)
-        if position is None:
+        position = self._positions[operator]
+        if operator is self._operators[position]:
             super().exclude(operator)
-            position = self._operators.index(operator)
         self._declined.add(position)
-        self._places = self._place()
-        self._warn_if_idle()
+        # Results only ever move to the host, so each operator is passed through once, however many decline.
+        affected, device_lost_one = [position], False
+        while affected:
+            at = affected.pop()
+            device_lost_one |= bool(self._places[at])
+            was_on_device = at in self._on_device
+            self._place(at)
+            if was_on_device and at not in self._on_device:
+                affected += self._followers[at]
+        if device_lost_one:
+            self._warn_if_idle()
 
     def steps(self, begin: int, end: int) -> list[Step]:
         pieces = [
@@ -161,14 +189,17 @@ class DeviceScheduler(Scheduler):
         escaping, finished = self._lifetimes(begin, end, True)
         to_host = escaping - self._temporary
         staying: set[str] = set()
-        for position in range(end, len(self._operators)):
-            for name in escaping.intersection(self._reads[position]):
+        for name in escaping:
+            readers = self._readers[name]
+            for position in readers[bisect.bisect_left(readers, end) :]:
                 (to_host if self._needs_host(position, name) else staying).add(name)
         operators = []
         for position, operator in enumerate(self._operators[begin:end], begin):
             # A second instance plans for the device, so that the first can still take over on the CPU.
             if operator not in self._from_shapes and position not in self._twins:
-                self._twins[position] = ops.create(self._descs[position], self._scope)
+                twin = ops.create(self._descs[position], self._scope)
+                self._positions[twin] = position
+                self._twins[position] = twin
             operators.append(self._twins.get(position, operator))
         segment = DeviceSegment(
             operators,

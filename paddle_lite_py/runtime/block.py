@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Set
 from dataclasses import dataclass
@@ -67,8 +66,7 @@ class BlockRunner:
             scheduler = getattr(context, "scheduler", Scheduler)
             self._scheduler = scheduler(program, index, self.operators, scope, context, kept, not_tensors)
             self._steps = self._scheduler.steps(0, len(self.operators))
-            # A device's steps depend on their neighbours, so they cannot be tried singly.
-            self._cutting_budget = _MOST_CUTS * len(self.operators) if scheduler is Scheduler else math.inf
+            self._cutting_budget = _MOST_CUTS * len(self.operators)
         else:
             self._steps = [Step(operator, at, at + 1, []) for at, operator in enumerate(self.operators)]
 
