@@ -40,6 +40,7 @@ def bounds(dtype, *slots):
         ("affine_grid", {"Theta": X[None]}, {"output_shape": [1, 1, 1 << 20, 1 << 20]}),
         ("pool3d", {"X": IMAGE[None]}, {"ksize": [1, 1, HUGE], "adaptive": True, "pooling_type": "avg"}),
         ("bincount", {"X": np.int64([HUGE])}, {}),
+        ("sequence_expand", {"X": X, "Y": pl.LoDTensor(X, [[0, 1, HUGE]])}, {}),
         ("histogram", {"X": X}, {"bins": HUGE}),
         ("overlap_add", {"X": X}, {"hop_length": HUGE}),
         ("interp_antialias", {"X": IMAGE}, {"out_h": 1 << 20, "out_w": 1 << 20}),

@@ -92,6 +92,8 @@ def take_items(array: np.ndarray, lod: LoD, items: np.ndarray) -> tuple[np.ndarr
     """The rows and the LoD of the given items, in the given order."""
     if len(items) and items.max() >= count_items(array, lod):
         raise Error(f"sequence {items.max()} is needed, but there are {count_items(array, lod)}")
+    if lod and lod[-1][-1] > len(array):
+        raise Error(f"a tensor has {len(array)} rows, but its LoD ends at {lod[-1][-1]}")
     taken = []
     for level in map(np.array, lod):
         lengths = np.diff(level)[items]

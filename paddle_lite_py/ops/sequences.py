@@ -78,6 +78,9 @@ class SequenceExpand(Operator):
         repeats = np.diff(level_of(self.lod("Y") or required_lod(self, "Y"), self.attr("ref_level", -1)))
         if len(repeats):
             require_same_batch(len(lod[0]) - 1 if lod else len(x), len(repeats))
+            rows = int(np.sum(np.maximum(np.diff(lod[0]) if lod else 1, 1) * repeats.astype(np.float64)))
+            within_limits([rows, *x.shape[1:]], x.dtype)
+            within_limits([rows], np.int64)
             x, lod = take_items(x, lod, owners_of(repeats))
         self.set_output("Out", x, lod)
 

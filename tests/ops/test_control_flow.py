@@ -91,6 +91,47 @@ def test_if_else_routes_whole_sequences(optimize):
         assert (np.asarray(out).tolist(), out.lod()) == (expected, x.lod())
 
 
+@both_programs
+def test_only_the_selected_branch_sees_its_input(optimize, capsys):
+    attrs = {"sub_block": BlockIndex(1), "is_scalar_condition": True}
+    main = [
+        op("select_output", {"X": "x", "Mask": "flag"}, "quiet loud"),
+        op("conditional_block", {"Cond": "flag", "Input": "loud"}, "said", **attrs),
+        op("select_input", {"X": "quiet said", "Mask": "flag"}, "out"),
+    ]
+    body = [op("print", {"In": "loud"}, "said", message="taken", summarize=2, first_n=5)]
+    model = predictor("x flag", "out", main, body, optimize=optimize)
+    for flag in (False, True):
+        assert values(model, np.float32([2]), [flag]) == [[2]]
+        assert ("taken" in capsys.readouterr().out) == flag
+
+
+@both_programs
+def test_beam_search_in_a_loop(optimize):
+    """Each word's row of `moves` holds the chances of the next. The likelier first word leads to the worse sentence."""
+    run_loop, advance = loop("n", "moves word score", "word score words scores")
+    step = {"pre_ids": "word", "pre_scores": "score", "scores": "chances"}
+    chosen = {"selected_ids": "next", "selected_scores": "total"}
+    body = [
+        op("lookup_table", {"W": "moves", "Ids": "word"}, "chances"),
+        op("beam_search", step, chosen, beam_size=2, end_id=0, is_accumulated=False),
+        op("assign", {"X": "next"}, "word"),
+        op("assign", {"X": "total"}, "score"),
+        op("write_to_array", {"X": "word", "I": "i"}, "words"),
+        op("write_to_array", {"X": "score", "I": "i"}, "scores"),
+        *advance,
+    ]
+    sentences = {"SentenceIds": "ids", "SentenceScores": "totals"}
+    decode = op("beam_search_decode", {"Ids": "words", "Scores": "scores"}, sentences, beam_size=2, end_id=0)
+    main = [constant("i", 0), *run_loop, decode]
+    model = predictor("moves word score n", "ids totals", main, body, arrays="words scores", optimize=optimize)
+    moves = np.float32([[1, 1, 1, 1], [0.05, 0.05, 0.5, 0.4], [0.1, 0.2, 0.3, 0.4], [0.9, 0.05, 0.03, 0.02]])
+    starts = [pl.LoDTensor(array, [[0, 1], [0, 1]]) for array in (np.array([[1]]), np.float32([[0]]))]
+    ids, totals = values(model, moves, *starts, [2])
+    assert ids == [3, 0, 2, 3]
+    np.testing.assert_allclose(np.exp(totals), [0.4, 0.36, 0.5, 0.2], 1e-6)
+
+
 def test_merge_infer_on_plain_rows():
     inputs = {"Mask": np.array([[False], [True], [False]]), "InTrue": np.array([7]), "InFalse": np.array([1, 2])}
     assert run_op("merge_lod_tensor_infer", inputs).tolist() == [1, 7, 2]

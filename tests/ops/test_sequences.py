@@ -167,6 +167,7 @@ def test_arithmetic(op_type, code, expected):
         ("lod_reset", {"X": FIVE}, {"target_lod": [0, 6, 5]}, "never decrease"),
         ("sequence_concat", {"X": [FIVE, column([1], [0, 1])]}, {}, "equal numbers of sequences"),
         ("sequence_expand", {"X": noise(3, 1), "Y": FIVE}, {"ref_level": 1}, "level 1"),
+        ("sequence_expand", {"X": column([1, 2], [0, 9]), "Y": column([0], [0, 1])}, {}, "LoD ends at 9"),
         ("sequence_pad", {"X": FIVE, "PadValue": np.array([0])}, {"padded_length": 2}, "has 3 steps"),
         ("sequence_unpad", {"X": noise(1, 2), "Length": np.array([3])}, {}, "from 0 to 2"),
         ("sequence_reshape", {"X": FIVE}, {"new_dim": 2}, "does not divide"),

@@ -24,6 +24,7 @@ from .aliases import aliased_models
 from .corpus import Corpus, Model
 from .damage import damaged, with_settings
 from .extremes import extreme_models
+from .long_lods import long_lod_models
 from .trial import attempt
 
 BATCH = 500
@@ -119,6 +120,8 @@ class Campaign:
 
     def child(self, seed: str) -> None:
         os.dup2(os.open(self.log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 2)
+        # For the `print` operator.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         faulthandler.enable(2)
         faulthandler.register(signal.SIGVTALRM, 2, chain=True)
         signal.signal(signal.SIGPROF, self.tick)
@@ -143,11 +146,11 @@ class Campaign:
 
 
 class Sweep(Campaign):
-    """Takes the extreme and the aliased models in a fixed, shuffled order, so that a short run samples them all."""
+    """Takes the models that are tried exhaustively in a fixed, shuffled order, so that a short run samples them all."""
 
     def __init__(self, corpus: Corpus, target: str, folder: Path, plain: bool) -> None:
         super().__init__(corpus, target, folder, plain)
-        self.makers = extreme_models(corpus) + aliased_models(corpus)
+        self.makers = extreme_models(corpus) + aliased_models(corpus) + long_lod_models(corpus)
         Random(0).shuffle(self.makers)
 
     def is_exhausted(self) -> bool:
