@@ -6,6 +6,7 @@ cdef class Operator:
     cdef public object _context
     cdef dict _input_vars, _output_vars
     cdef bint _scalar_as_vector
+    cdef object __weakref__
 
     cpdef bint has_input(self, str slot)
     cpdef bint has_output(self, str slot)

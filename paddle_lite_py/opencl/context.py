@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyopencl as cl
@@ -56,7 +57,8 @@ class DeviceContext(Context):
             self.queue = self.device.queue()
         self.trial_launcher = Launcher(self.programs)
         self._device_arena: cl.Buffer | None = None
-        self.filters: dict[Operator, Any] = {}
+        # Operators refer to their context. In a cycle, the device's memory would wait for Python's collector.
+        self.filters: WeakKeyDictionary[Operator, Any] = WeakKeyDictionary()
         self.residents: dict[Variable, Resident] = {}
         return self
 

@@ -74,3 +74,23 @@ def test_a_dropped_model_leaves_nothing():
     finally:
         tracemalloc.stop()
     assert after - before < 100_000
+
+
+@pytest.mark.parametrize("between", [no_device_kernel, on_the_cpu, on_the_device])
+def test_buffers_go_with_the_model_without_the_collector(between):
+    from paddle_lite_py.opencl.context import DeviceContext
+
+    def contexts():
+        return sum(type(each) is DeviceContext for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = contexts()
+        predictor = pl.Predictor(layers(3, between), device="opencl")
+        predictor.run([X])
+        assert contexts() == before + 1
+        del predictor
+        assert contexts() == before
+    finally:
+        gc.enable()
