@@ -17,6 +17,8 @@ KERNELS = Path("pyx/kernels")
 KERNEL_HOST = "context"
 
 BASE_FLAGS = ["/std:c++17"] if WINDOWS else ["-std=c++17", "-O2", "-g0", "-fvisibility=hidden"]
+# Cython takes the offset of an operator's weak references in a struct that also has C++ members.
+BASE_FLAGS += [] if WINDOWS else ["-Wno-invalid-offsetof"]
 # For tools/test_sanitizers.sh. Kernels form pointers outside their buffers, to prefetch and to pad.
 SANITIZER_FLAGS = (
     ["-fsanitize=address,undefined", "-fno-sanitize=pointer-overflow", "-fno-sanitize-recover=all", "-DPL_SANITIZE"]
