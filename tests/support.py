@@ -1,5 +1,8 @@
 """Helpers for building operators and programs in tests."""
 
+import cProfile
+import pstats
+
 import numpy as np
 
 import paddle_lite_py as pl
@@ -8,6 +11,13 @@ from paddle_lite_py.formats.loader import assemble
 
 def noise(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype("float32")
+
+
+def calls_made(function, *arguments):
+    """A measure of work, as times are noisy."""
+    profile = cProfile.Profile()
+    profile.runcall(function, *arguments)
+    return pstats.Stats(profile).total_calls
 
 
 def run_tensors(op_type, inputs, outputs=("Out",), **attrs):

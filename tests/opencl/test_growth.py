@@ -1,13 +1,10 @@
 """Memory and work stay bounded on the device too."""
 
-import cProfile
 import gc
-import pstats
-import tracemalloc
 
 import numpy as np
 import pytest
-from support import Builder, noise
+from support import Builder, calls_made, noise
 
 import paddle_lite_py as pl
 
@@ -48,31 +45,21 @@ def first_two_answers(program):
 
 @pytest.mark.parametrize("between", [no_device_kernel, no_kernel_at_all, on_the_cpu, on_the_device])
 def test_work_grows_linearly_with_the_operators(between):
-    """Calls are counted, because times are noisy."""
     (expected,) = pl.Predictor(layers(30, between)).run([X])
     np.testing.assert_allclose(first_two_answers(layers(30, between)), [expected] * 2, atol=1e-4 * abs(expected).max())
-    calls = []
-    for count in (30, 180):
-        profile = cProfile.Profile()
-        profile.runcall(first_two_answers, layers(count, between))
-        calls.append(pstats.Stats(profile).total_calls)
+    calls = [calls_made(first_two_answers, layers(count, between)) for count in (30, 180)]
     assert calls[1] < 7 * calls[0]
 
 
-def test_a_dropped_model_leaves_nothing():
+def test_a_dropped_model_leaves_nothing(allocated):
     program = layers(10, on_the_device)
 
     def held_after(loads):
         for _ in range(loads):
             first_two_answers(program)
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        return allocated()
 
-    tracemalloc.start()
-    try:
-        before, after = held_after(2), held_after(10)
-    finally:
-        tracemalloc.stop()
+    before, after = held_after(2), held_after(10)
     assert after - before < 100_000
 
 

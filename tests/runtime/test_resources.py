@@ -1,11 +1,9 @@
 """Memory, threads and work stay bounded, and the caller's floating-point mode is its own."""
 
-import cProfile
 import ctypes
 import gc
 import os
 import platform
-import pstats
 import sys
 import time
 import tracemalloc
@@ -14,26 +12,13 @@ import large_graphs
 import numpy as np
 import pytest
 from runtime_programs import small_network
-from support import noise
+from support import calls_made, noise
 
 import paddle_lite_py as pl
 from paddle_lite_py import express as E
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or calls glibc")
 IMAGE = noise(1, 3, 96, 96)
-
-
-@pytest.fixture
-def allocated():
-    """Gives the bytes that Python and NumPy hold."""
-
-    def now():
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
-
-    tracemalloc.start()
-    yield now
-    tracemalloc.stop()
 
 
 def thread_ids():
@@ -117,12 +102,7 @@ def answers(text, **options):
 
 @pytest.mark.parametrize("graph", large_graphs.GRAPHS)
 def test_work_grows_linearly_with_the_operators(graph):
-    """Calls are counted, because times are noisy."""
     small, large = large_graphs.as_json(graph, 150), large_graphs.as_json(graph, 900)
     np.testing.assert_allclose(answers(small), answers(small, optimize=False), rtol=1e-4)
-    calls = []
-    for text in (small, large):
-        profile = cProfile.Profile()
-        profile.runcall(answers, text)
-        calls.append(pstats.Stats(profile).total_calls)
+    calls = [calls_made(answers, text) for text in (small, large)]
     assert calls[1] < 6.5 * calls[0]

@@ -42,6 +42,11 @@ class Model:
 Corpus = dict[str, dict[str, list[Model]]]
 
 
+def desc_models(corpus: Corpus) -> list[Model]:
+    """Those that are descs and weights, not files."""
+    return [model for origin in ("operator", "program") for group in corpus[origin].values() for model in group]
+
+
 def _tensors(scope: pl.Scope, names: list[str]) -> Tensors:
     held = {name: getattr(scope.find_var(name), "_value", None) for name in names}
     return {name: copy.copy(value) for name, value in held.items() if getattr(value, "_array", None) is not None}

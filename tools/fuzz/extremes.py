@@ -9,7 +9,7 @@ import numpy as np
 
 import paddle_lite_py as pl
 
-from .corpus import Corpus, Model
+from .corpus import Corpus, Model, desc_models
 
 EXTREMES = {
     "i": (0, -1, -100, 2**14, 2**20, 2**31 - 1, -(2**31), 2**40, 2**62, 2**63 - 1, -(2**63)),
@@ -54,10 +54,9 @@ def _operands(model: Model) -> Iterator[tuple[Hashable, np.ndarray, Callable[[in
 
 
 def extreme_models(corpus: Corpus) -> list[Callable[[], Model]]:
-    models = [model for origin in ("operator", "program") for group in corpus[origin].values() for model in group]
     uses: Counter[Hashable] = Counter()
     makers = []
-    for model in sorted(models, key=lambda model: sum(len(block.ops) for block in model.desc.blocks)):
+    for model in sorted(desc_models(corpus), key=lambda model: sum(len(block.ops) for block in model.desc.blocks)):
         for operand, values, changed in _operands(model):
             if values.size and uses[operand] < _MODELS_FOR_EACH_NUMBER:
                 uses[operand] += 1

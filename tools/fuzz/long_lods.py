@@ -8,7 +8,7 @@ import numpy as np
 
 import paddle_lite_py as pl
 
-from .corpus import Corpus, Model
+from .corpus import Corpus, Model, desc_models
 
 _ROWS_TOO_MANY = (1, 2**20, 2**40)
 _MODELS_FOR_EACH_SLOT = 2
@@ -33,7 +33,7 @@ def _with_long_lod(model: Model, name: str, excess: int) -> Model:
 def long_lod_models(corpus: Corpus) -> list[Callable[[], Model]]:
     uses: Counter[Hashable] = Counter()
     makers = []
-    for model in (model for origin in ("operator", "program") for group in corpus[origin].values() for model in group):
+    for model in desc_models(corpus):
         tensors = {**model.weights, **model.feeds}
         for op in model.desc.blocks[0].ops:
             for slot, (name, *_) in ((slot, names) for slot, names in op.inputs.items() if names):
