@@ -170,6 +170,22 @@ class Qr(Operator):
         self.set_output("R", r)
 
 
+@register("eig", "eigvals")
+class Eig(Operator):
+    """Results are complex even where every eigenvalue is real."""
+
+    def compute(self) -> None:
+        x = self.input("X")
+        dtype = np.promote_types(x.dtype, np.complex64)
+        if self.type == "eigvals":
+            # Paddle hands LAPACK the transpose, which decides the order of the values.
+            self.set_output("Out", np.linalg.eigvals(x.swapaxes(-1, -2)).astype(dtype))
+        else:
+            values, vectors = np.linalg.eig(x)
+            self.set_output("Eigenvalues", values.astype(dtype))
+            self.set_output("Eigenvectors", vectors.astype(dtype))
+
+
 @register("eigh", "eigvalsh")
 class Eigh(Operator):
     def compute(self) -> None:

@@ -7,8 +7,14 @@ from typing import Any
 import numpy as np
 
 from .._native.operator import Operator, register
+from ..framework import Error
 from ..framework.locking import importing
 from ._operands import round_half_away
+
+# Where the Bessel functions change from the power series to the asymptotic one; this many terms make both exact.
+_BESSEL_FAR, _BESSEL_TERMS = 25, 44
+# B2, B4, ... B12.
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730)
 
 
 def _elu(x: np.ndarray, alpha: float) -> np.ndarray:
@@ -54,6 +60,48 @@ def _digamma(x: np.ndarray) -> np.ndarray:
     return np.where((x <= 0) & (x == np.floor(x)), np.nan, result)
 
 
+def _hurwitz_zeta(power: int, x: np.ndarray) -> np.ndarray:
+    """The sum of (x + k) ** -power over all k from 0, for positive x. Euler-Maclaurin's formula gives the tail."""
+    steps = 16
+    far = x + steps
+    total = far ** (1 - power) / (power - 1) + far**-power / 2
+    factor = power / 2 * far ** (-power - 1)
+    for index, bernoulli in enumerate(_BERNOULLI, 1):
+        total = total + bernoulli * factor
+        order = 2 * index
+        factor = factor * ((power + order - 1) * (power + order) / ((order + 1) * (order + 2))) / far**2
+    return total + sum((x + step) ** -power for step in range(steps))
+
+
+def _polygamma(x: np.ndarray, n: float) -> np.ndarray:
+    if n < 0:
+        raise Error(f"n is {n:g}; expected 0 or more")
+    if n == 0:
+        return _digamma(x)
+    x, power = x.astype(np.float64), int(n) + 1
+    sign = (-1) ** power
+    # The terms left of zero mirror a stretch of terms on its right.
+    fraction = x - np.floor(x)
+    mirrored = _hurwitz_zeta(power, 1 - fraction) - _hurwitz_zeta(power, 1 - x)
+    zeta = np.where(x > 0, _hurwitz_zeta(power, x), _hurwitz_zeta(power, fraction) + sign * mirrored)
+    poles = (x <= 0) & (x == np.floor(x))
+    return sign * np.exp(math.lgamma(power)) * np.where(poles, np.inf, zeta)
+
+
+def _scaled_bessel(x: np.ndarray, order: int) -> np.ndarray:
+    """exp(-|x|) times the modified Bessel function of the first kind, of order 0 or 1."""
+    magnitude = np.abs(x.astype(np.float64))
+    near, far = np.minimum(magnitude, _BESSEL_FAR), np.maximum(magnitude, _BESSEL_FAR)
+    near_sum = near_term = (near / 2) ** order * np.exp(-near)
+    far_sum = far_term = 1 / np.sqrt(2 * np.pi * far)
+    for k in range(1, _BESSEL_TERMS):
+        near_term = near_term * near**2 / (4 * k * (k + order))
+        far_term = far_term * ((2 * k - 1) ** 2 - 4 * order**2) / (8 * k * far)
+        near_sum, far_sum = near_sum + near_term, far_sum + far_term
+    result = np.where(magnitude < _BESSEL_FAR, near_sum, far_sum)
+    return np.copysign(result, x) if order else result
+
+
 def _logsigmoid(x: np.ndarray) -> np.ndarray:
     shift = np.maximum(-x, 0)
     return -shift - np.log1p(np.exp(np.minimum(-shift, -x - shift)))
@@ -77,6 +125,9 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     "expm1": (np.expm1, {}),
     "hard_shrink": (lambda x, limit: x * ((x < -limit) | (x > limit)), {"threshold": 0.5}),
     "i0": (np.i0, {}),
+    "i0e": (lambda x: _scaled_bessel(x, 0), {}),
+    "i1": (lambda x: _scaled_bessel(x, 1) * np.exp(np.abs(x)), {}),
+    "i1e": (lambda x: _scaled_bessel(x, 1), {}),
     "lgamma": (_lgamma, {}),
     "log": (np.log, {}),
     "log10": (np.log10, {}),
@@ -84,6 +135,7 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     "log2": (np.log2, {}),
     "logit": (_logit, {"eps": 1e-6}),
     "logsigmoid": (_logsigmoid, {}),
+    "polygamma": (_polygamma, {"n": 0}),
     "relu_clipped": (lambda x, limit: np.clip(x, 0, limit), {"Relu_clipped_coef": 6.0}),
     # Outside training, the slope is the middle of its range.
     "rrelu": (lambda x, low, high: np.where(x < 0, x * ((low + high) / 2), x), {"lower": 1 / 8, "upper": 1 / 3}),

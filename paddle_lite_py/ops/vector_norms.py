@@ -55,6 +55,12 @@ class Dist(Operator):
         self.set_output("Out", _p_norm(self.input("X") - self.input("Y"), self.attr("p", 2.0), None))
 
 
+@register("l1_norm")
+class L1Norm(Operator):
+    def compute(self) -> None:
+        self.set_output("Out", _p_norm(self.input("X"), 1, None))
+
+
 @register("squared_l2_norm")
 class SquaredL2Norm(Operator):
     def compute(self) -> None:

@@ -25,6 +25,8 @@ test_values = gives(
     ("cholesky_solve", {"X": [[6.0], [12]], "Y": LOWER}, {}, [[1.0], [1]]),
     ("triangular_solve", {"X": A, "Y": [[3.0], [4]]}, {}, [[1.0], [1]]),
     ("triangular_solve", {"X": A, "Y": [[1.0], [3]]}, {"transpose": True, "unitriangular": True}, [[1.0], [1]]),
+    ("eigvals", {"X": [[0.0, -2], [2, 0]]}, {}, [2j, -2j]),
+    ("eigvals", {"X": np.float64([[[2, 0], [1, 3]]])}, {}, np.complex128([[2, 3]])),
     ("eigvalsh", {"X": [[2.0, 99], [1, 2]]}, {}, {"Eigenvalues": [1.0, 3]}),
     ("eigh", {"X": [[2.0, 1], [99, 2]]}, {"UPLO": "U"}, {"Eigenvalues": [1.0, 3]}),
     ("cross", {"X": [[1.0, 0, 0]], "Y": [[0.0, 1, 0]]}, {}, [[0.0, 0, 1]]),
@@ -41,6 +43,8 @@ test_errors = refuses(
     ("inverse", {"Input": [[1.0, 2], [2, 4]]}, {}, "Singular"),
     ("dot", {"X": [1.0, 2], "Y": [1.0]}, {}, "same shape"),
     ("cross", {"X": A, "Y": A}, {}, "length 3"),
+    ("eigvals", {"X": [[1.0, 2]]}, {}, "square"),
+    ("eigvals", {"X": [[np.inf]]}, {}, "infs or NaNs"),
     ("qr", {"X": A}, {"mode": "raw"}, "mode"),
 )
 
@@ -58,3 +62,11 @@ def test_factors_multiply_back():
     q, r = map(np.asarray, run_tensors("qr", {"X": x}, ["Q", "R"], mode="complete").values())
     np.testing.assert_allclose(q @ np.triu(r), x, atol=1e-5)
     assert q.shape == (4, 4)
+
+
+def test_eigenvectors_are_only_scaled():
+    x = noise(2, 4, 4)
+    values, vectors = map(np.asarray, run_tensors("eig", {"X": x}, ["Eigenvalues", "Eigenvectors"]).values())
+    assert values.dtype == vectors.dtype == np.complex64
+    np.testing.assert_allclose(x @ vectors, vectors * values[:, None], atol=1e-5)
+    np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, rtol=1e-5)

@@ -57,6 +57,32 @@ def test_erfinv_inverts_erf():
     np.testing.assert_allclose(result, [*POINTS, 0, np.inf, -np.inf, np.inf])
 
 
+@pytest.mark.parametrize(("op_type", "order", "scaled"), [("i0e", 0, True), ("i1e", 1, True), ("i1", 1, False)])
+def test_bessel_functions_equal_their_integrals(op_type, order, scaled):
+    x = np.array([-300, -25.1, -3, -0.01, 0, 0.5, 8, 24.9, 25, 60])
+    angles = np.linspace(0, 2 * np.pi, 512, endpoint=False)[:, None]
+    integral = (np.exp(x * np.cos(angles) - scaled * abs(x)) * np.cos(order * angles)).mean(0)
+    np.testing.assert_allclose(run_op(op_type, {"x": x}, "out"), integral, rtol=1e-12, atol=1e-15)
+
+
+@pytest.mark.parametrize("n", [2, 3, 10])
+def test_polygamma_equals_its_series(n):
+    x = np.array([-40.25, -2.7, -0.3, 0.01, 1, 7.5, 100])
+    count = 100_000
+    tail = (x + count - 0.5) ** -n / n
+    series = ((x[:, None] + np.arange(count)) ** -(n + 1)).sum(1) + tail
+    expected = (-1) ** (n + 1) * math.factorial(n) * series
+    np.testing.assert_allclose(run_op("polygamma", {"x": x}, "out", n=n), expected, rtol=1e-11)
+
+
+def test_polygamma_at_known_points():
+    x = np.float32([1, 0.5, 0, -2])
+    np.testing.assert_allclose(run_op("polygamma", {"x": x}, "out", n=1), [np.pi**2 / 6, np.pi**2 / 2, np.inf, np.inf])
+    np.testing.assert_allclose(run_op("polygamma", {"x": x[:1]}, "out", n=0), [-np.euler_gamma])
+    with pytest.raises(pl.Error, match="n is -1"):
+        run_op("polygamma", {"x": x}, "out", n=-1)
+
+
 def test_large_inputs_do_not_overflow():
     x = np.float32([-200, 200])
     assert run_op("softplus", {"X": x}).tolist() == [0, 200]

@@ -14,6 +14,7 @@ test_values = gives(
     ("p_norm", {"X": -2.0}, {}, 2.0),
     ("frobenius_norm", X, {"dim": [0, -1], "keep_dim": True}, [[13.0]]),
     ("dist", {**X, "Y": [3.0, 0]}, {"p": 1.0}, 19.0),
+    ("l1_norm", X, {}, 19.0),
     ("squared_l2_norm", X, {}, [169.0]),
     ("norm", X, {"axis": 1}, {"Out": [[0.6, -0.8], [0, 1]], "Norm": [[5.0], [12]]}),
     ("clip_by_norm", X, {"max_norm": 6.5}, [[1.5, -2], [0, 6]]),
