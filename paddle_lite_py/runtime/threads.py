@@ -1,16 +1,16 @@
 """How many threads are worth having."""
 
-import contextlib
 import functools
-import math
 import operator
 import os
-from pathlib import Path
 
 from ..framework import Error
+from .cgroups import quota_in_cores
 
 # Past this, the layers of a typical model are too small to share; ask for more explicitly.
 _DEFAULT_LIMIT = 8
+
+_cgroup_cores = functools.cache(quota_in_cores)
 
 
 def thread_count(requested: int | None) -> int:
@@ -19,13 +19,3 @@ def thread_count(requested: int | None) -> int:
         raise Error(f"threads is {requested!r}; expected a whole number from 1 up, or None")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(_DEFAULT_LIMIT if requested is None else operator.index(requested), cores, _cgroup_cores() or cores)
-
-
-@functools.cache
-def _cgroup_cores() -> int | None:
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = (int(word) for file in files for word in Path("/sys/fs/cgroup", file).read_text().split())
-            if quota > 0:
-                return math.ceil(quota / period)
-    return None
