@@ -15,7 +15,6 @@ from .graph import graph
 from .inspect import inspect
 from .profile import profile
 from .run import run
-from .terminal import printable
 
 
 class _Commands(click.Group):
@@ -23,7 +22,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except Error as error:
-            raise click.ClickException(printable(str(error))) from None
+            raise click.ClickException(str(error)) from None
         except MemoryError:
             raise click.ClickException("out of memory") from None
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from ..framework import Error, LoDTensor
+from ..framework.errors import os_reason, printable
 from .files import replacing
-from .terminal import printable
 
 _READ_FAULTS = (ValueError, EOFError, MemoryError, RuntimeError, tokenize.TokenError, zipfile.BadZipFile, zlib.error)
 
@@ -27,7 +27,7 @@ def read_tensors(path: Path) -> LoDTensor | dict[str, LoDTensor]:
             loaded = np.load(stream, allow_pickle=False)
             return LoDTensor(loaded) if isinstance(loaded, np.ndarray) else _with_lods(dict(loaded))
     except OSError as error:
-        raise Error(f"{path}: {error.strerror or error}") from None
+        raise Error(f"{path}: {os_reason(error, path)}") from None
     except (Error, *_READ_FAULTS) as error:
         raise Error(f"{path}: {error}") from None
 
@@ -45,10 +45,10 @@ def _with_lods(arrays: dict[str, np.ndarray]) -> dict[str, LoDTensor]:
 
 def write_tensors(path: Path, tensors: dict[str, LoDTensor]) -> None:
     """Write an .npy or .npz file, as the suffix says. It appears whole or not at all."""
-    if path.suffix == ".npy" and any(tensor.lod() for tensor in tensors.values()):
+    if path.suffix.lower() == ".npy" and any(tensor.lod() for tensor in tensors.values()):
         raise Error(f"{path}: an .npy file cannot hold the output's LoD; name an .npz file")
     with replacing(path) as stream:
-        if path.suffix == ".npy":
+        if path.suffix.lower() == ".npy":
             (tensor,) = tensors.values()
             npy.write_array(stream, np.asarray(tensor), allow_pickle=False)
         else:

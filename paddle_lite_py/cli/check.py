@@ -8,13 +8,12 @@ import click
 from .. import ops
 from ..formats import Loader
 from ..framework import Error, Program, dataflow
+from ..framework.errors import printable
 from ..runtime import Runtime
 from .divergence import Comparison
 from .feeds import read_feeds, split_source
-from .measure import one_sample
 from .options import device_option, model_argument, params_option, threads_option
-from .samples import describe, precision_option, shape_option
-from .terminal import printable
+from .samples import describe, one_sample, precision_option, shape_option
 
 _TOLERANCES = {"normal": 1e-3, "low": 5e-2}
 

@@ -4,8 +4,8 @@ import click
 
 from .._native.context import Context
 from ..framework import Error
+from ..framework.errors import printable
 from ..runtime.threads import thread_count
-from .terminal import printable
 
 
 @click.command()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..framework import Error
+from ..framework.errors import os_reason
 
 
 def protect_inputs(outputs: Iterable[Path], files_read: Iterable[Path]) -> None:
@@ -34,7 +35,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         partial.replace(target)
     except OSError as error:
-        raise Error(f"{path}: {error.strerror or error}") from None
+        raise Error(f"{path}: {os_reason(error, path)}") from None
     finally:
         if os.path.exists(partial):
             partial.unlink()

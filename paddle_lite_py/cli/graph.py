@@ -28,7 +28,7 @@ _FORMATS = {".svg": as_svg, ".dot": as_dot, ".gv": as_dot}
 )
 def graph(model: str, params: str | None, optimized: bool, shapes: tuple[str, ...], output: Path | None) -> None:
     """Draw the operators of MODEL, with their weights and the shapes of their results."""
-    if output and output.suffix not in _FORMATS:
+    if output and output.suffix.lower() not in _FORMATS:
         raise Error(f"{output}: the output's name must end in .svg, .dot or .gv")
     loaded, model_files = load_with_files(model, params)
     program = chosen_program(loaded, optimized)
@@ -37,4 +37,4 @@ def graph(model: str, params: str | None, optimized: bool, shapes: tuple[str, ..
         return click.echo(as_svg(drawn).encode())
     protect_inputs([output], model_files)
     with replacing(output) as stream:
-        stream.write(_FORMATS[output.suffix](drawn).encode())
+        stream.write(_FORMATS[output.suffix.lower()](drawn).encode())

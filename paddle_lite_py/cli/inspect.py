@@ -15,10 +15,10 @@ from ..formats import Loader
 from ..framework import BlockDesc, Error, OpDesc, ProgramDesc, VarDesc
 from ..framework.dataflow import reachable_blocks
 from ..framework.descs import BOOKKEEPING_ATTRS
+from ..framework.errors import printable
 from .measure import Measures, chosen_program, measure, weight_sizes
 from .options import model_argument, optimized_option, params_option
 from .samples import shape_option
-from .terminal import printable
 
 
 @click.command()
@@ -29,13 +29,20 @@ from .terminal import printable
 @click.option(
     "--type", "patterns", multiple=True, metavar="TYPE", help="Show only these operators: conv2d, '*_interp*'."
 )
+@click.option("--summary", is_flag=True, help="Show only the inputs, outputs and totals.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every variable and whole attribute values.")
 def inspect(
-    model: str, params: str | None, optimized: bool, shapes: tuple[str, ...], patterns: tuple[str, ...], as_json: bool
+    model: str,
+    params: str | None,
+    optimized: bool,
+    shapes: tuple[str, ...],
+    patterns: tuple[str, ...],
+    summary: bool,
+    as_json: bool,
 ) -> None:
     """Show the inputs, outputs, operators, parameter count and FLOPs of MODEL.
 
-    MODEL is a folder, a program file or a path prefix.
+    MODEL is a folder, a program file, a path prefix or an archive.
     """
     loaded = Loader().load(model, params)
     program = chosen_program(loaded, optimized)
@@ -45,9 +52,11 @@ def inspect(
             raise Error(f"no operator has type {pattern!r}; the types are {', '.join(types)}")
     listing = _Listing(program, patterns, weight_sizes(program, loaded.scope), measure(program, loaded.scope, shapes))
     if as_json:
-        click.echo(json.dumps(_as_data(listing), indent=2, allow_nan=False))
+        data = _summary_data(listing) | ({} if summary else {"blocks": _blocks_data(listing)})
+        click.echo(json.dumps(data, indent=2, allow_nan=False))
     else:
-        click.echo("\n".join(map(printable, _as_lines(listing))))
+        lines = [*_summary_lines(listing), *(() if summary else _block_lines(listing))]
+        click.echo("\n".join(map(printable, lines)))
 
 
 @dataclass
@@ -95,22 +104,25 @@ def _unknown(program: ProgramDesc) -> list[str]:
     return sorted({op.type for index in reachable_blocks(program) for op in program.blocks[index].ops} - {*ops.types()})
 
 
-def _as_lines(listing: _Listing) -> Iterator[str]:
+def _summary_lines(listing: _Listing) -> Iterator[str]:
     program, totals = listing.program, listing.totals()
     for title, names in (("inputs", program.input_names), ("outputs", program.output_names)):
         yield title
         yield from (f"  {var!r}" for var in _declared(program, names))
-    for block in program.blocks:
-        yield f"block {block.idx}" + (f" (in block {block.parent_idx})" if block.parent_idx >= 0 else "")
-        yield from (f"  weight {v!r}" for v in listing.variables(block) if v.persistable and v.kind == "lod_tensor")
-        for position, op, flops in listing.rows(block):
-            yield f"  {position} {op!r}" + (f"  # {flops:,} FLOPs" if flops else "")
     yield f"parameters: {totals['parameters']:,} in {totals['parameter_bytes']:,} bytes"
     yield f"FLOPs: {_describe_flops(totals, listing.measures)}"
     counts = Counter(op.type for _, op, _ in listing.running())
     yield "operators: " + ", ".join(f"{count} {op_type}" for op_type, count in counts.most_common())
     if unknown := _unknown(program):
         yield f"unknown operators: {', '.join(unknown)}"
+
+
+def _block_lines(listing: _Listing) -> Iterator[str]:
+    for block in listing.program.blocks:
+        yield f"block {block.idx}" + (f" (in block {block.parent_idx})" if block.parent_idx >= 0 else "")
+        yield from (f"  weight {v!r}" for v in listing.variables(block) if v.persistable and v.kind == "lod_tensor")
+        for position, op, flops in listing.rows(block):
+            yield f"  {position} {op!r}" + (f"  # {flops:,} FLOPs" if flops else "")
 
 
 def _describe_flops(totals: dict[str, Any], measures: Measures) -> str:
@@ -123,23 +135,26 @@ def _describe_flops(totals: dict[str, Any], measures: Measures) -> str:
     return text
 
 
-def _as_data(listing: _Listing) -> dict[str, Any]:
+def _summary_data(listing: _Listing) -> dict[str, Any]:
     program = listing.program
     return {
         "inputs": [_var_data(var) for var in _declared(program, program.input_names)],
         "outputs": [_var_data(var) for var in _declared(program, program.output_names)],
         "unknown_operators": _unknown(program),
         **listing.totals(),
-        "blocks": [
-            {
-                "idx": block.idx,
-                "parent_idx": block.parent_idx,
-                "vars": [_var_data(var) for var in listing.variables(block)],
-                "ops": [_op_data(*row) for row in listing.rows(block)],
-            }
-            for block in program.blocks
-        ],
     }
+
+
+def _blocks_data(listing: _Listing) -> list[dict[str, Any]]:
+    return [
+        {
+            "idx": block.idx,
+            "parent_idx": block.parent_idx,
+            "vars": [_var_data(var) for var in listing.variables(block)],
+            "ops": [_op_data(*row) for row in listing.rows(block)],
+        }
+        for block in listing.program.blocks
+    ]
 
 
 def _var_data(var: VarDesc) -> dict[str, Any]:

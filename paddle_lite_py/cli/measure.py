@@ -10,7 +10,7 @@ from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, VarDesc, 
 from ..runtime.executor import check_operators
 from ..runtime.feeds import check_shape
 from ..runtime.rehearsal import Rehearsal, stand_in_for
-from .samples import sample_feeds
+from .samples import one_sample
 
 
 @dataclass
@@ -44,11 +44,6 @@ def weight_sizes(program: ProgramDesc, scope: Scope) -> dict[str, tuple[int, int
     return {name: (array.size, array.nbytes) for name, array in arrays.items() if name in read and array is not None}
 
 
-def one_sample(program: ProgramDesc, shapes: tuple[str, ...]) -> dict[str, LoDTensor]:
-    """Repeated --shape options name more inputs of the one set."""
-    return sample_feeds(program, (",".join(shapes),), None)[0]
-
-
 def measure(program: ProgramDesc, weights: Scope, shapes: tuple[str, ...]) -> Measures:
     """`shapes` is the --shape option. Without it, a model that leaves more than its batch size open is not measured."""
     declared = declarations(program)
@@ -66,7 +61,9 @@ def measure(program: ProgramDesc, weights: Scope, shapes: tuple[str, ...]) -> Me
             scope.var(name)
     for var in inputs:
         measures.inputs[var.name] = tuple(feeds[var.name].shape())
-        check_shape(var, measures.inputs[var.name])
+        # Sizes may differ from the declared ones, but not the rank.
+        if len(measures.inputs[var.name]) != len(var.shape or ()):
+            check_shape(var, measures.inputs[var.name])
         scope.var(var.name)._value = stand_in_for(feeds[var.name])
 
     unknown: set[str] = set()

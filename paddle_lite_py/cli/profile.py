@@ -7,10 +7,11 @@ import click
 
 from ..formats.loader import load_with_files
 from ..framework import Error
+from ..framework.errors import printable
 from ..runtime import Predictor, profiling
+from .files import protect_inputs, replacing
 from .options import device_option, model_argument, params_option, threads_option
 from .samples import inputs_option, precision_option, sample_feeds, shape_option
-from .terminal import printable
 
 
 @click.command()
@@ -41,8 +42,8 @@ def profile(
     feeds, *others = sample_feeds(program.origin_program, shapes, inputs)
     if others:
         raise Error("a profile is of one set of inputs; give one --shape, or --inputs")
-    if trace and trace.exists() and any(map(trace.samefile, model_files + ([inputs] if inputs else []))):
-        raise Error(f"{trace}: this file is an input, so it is not overwritten")
+    if trace:
+        protect_inputs([trace], model_files + ([inputs] if inputs else []))
     recorded = profiling.record(Predictor(program, threads, device, precision), feeds, runs)
     events = profiling.typical(recorded)
     total = sum(event.seconds for event in events)
@@ -69,7 +70,5 @@ def _write_trace(path: Path, events: list[profiling.Event]) -> None:
         | {"dur": 1e6 * event.seconds, "args": {"kernel": event.kernel, "output": event.output, "flops": event.flops}}
         for event in events
     ]
-    try:
-        path.write_text(json.dumps({"traceEvents": slices}))
-    except OSError as error:
-        raise Error(f"{path}: {error.strerror or error}") from None
+    with replacing(path) as stream:
+        stream.write(json.dumps({"traceEvents": slices}).encode())

@@ -10,13 +10,13 @@ import numpy as np
 
 from ..formats.loader import load_with_files
 from ..framework import Error, LoDTensor
+from ..framework.errors import printable
 from ..runtime import Predictor
 from .arrays import write_tensors
 from .feeds import Source, read_feeds, split_source
 from .files import protect_inputs
 from .options import device_option, model_argument, params_option, threads_option
-from .samples import precision_option
-from .terminal import printable
+from .samples import one_sample, precision_option, shape_option
 
 _SUFFIXES = (".npy", ".npz")
 
@@ -27,6 +27,7 @@ _SUFFIXES = (".npy", ".npz")
 @params_option
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="Write an .npz or .npy; with --each, a folder.")
 @click.option("--each", is_flag=True, help="Run once for each file, or each array file of a folder.")
+@shape_option
 @threads_option
 @device_option
 @precision_option
@@ -37,6 +38,7 @@ def run(
     params: str | None,
     output: Path | None,
     each: bool,
+    shapes: tuple[str, ...],
     threads: int | None,
     device: str,
     precision: str,
@@ -47,7 +49,10 @@ def run(
     Each of INPUTS is an .npz of named arrays, NAME=FILE.npy, or FILE.npy for the next input that has no name given.
     In an .npz, NAME.lod0, NAME.lod1 and so on hold the LoD offsets of NAME.
     With --each, every run shares the NAME=FILE.npy arguments and takes one of the others.
+    With --shape instead of INPUTS, the inputs are made up.
     """
+    if shapes and (inputs or each):
+        raise click.UsageError("give input files or --shape, not both")
     program, model_files = load_with_files(model, params)
     sources = [split_source(argument) for argument in inputs]
     predictor = Predictor(program, threads, device, precision, optimize=not origin)
@@ -58,7 +63,7 @@ def run(
             f"{len(sources)} arrays are given, but the model's inputs are {predictor.input_names}; "
             "to run once for each file, pass --each"
         )
-    feeds = read_feeds(sources, predictor.input_names)
+    feeds = one_sample(program.origin_program, shapes) if shapes else read_feeds(sources, predictor.input_names)
     if output:
         protect_inputs([output], model_files + [path for _, path in sources])
         _check_suffix(output, len(set(predictor.output_names)))
@@ -89,7 +94,7 @@ def _run_each(predictor: Predictor, sources: list[Source], folder: Path | None, 
                     feeds = read_feeds([*shared, ("", file)], predictor.input_names)
                     lines += [f"{file}: {line}" for line in _run_once(predictor, feeds, outputs.get(file))]
                 except Error as error:
-                    failures.append(f"{file}: {str(error).removeprefix(f'{file}: ')}")
+                    failures.append(f"{file}: {str(error).removeprefix(printable(f'{file}: '))}")
     finally:
         # Printed after the bar, which they would break up.
         for line in lines:
@@ -126,9 +131,9 @@ def _prepare_folder(folder: Path, files: list[Path], files_read: list[Path]) -> 
 
 
 def _check_suffix(output: Path, count: int) -> None:
-    if output.suffix not in _SUFFIXES:
+    if output.suffix.lower() not in _SUFFIXES:
         raise Error(f"{output}: the output's name must end in .npz or .npy")
-    if output.suffix == ".npy" and count != 1:
+    if output.suffix.lower() == ".npy" and count != 1:
         raise Error(f"{output}: an .npy file holds one array, and the model has {count} outputs; name an .npz file")
 
 

@@ -9,11 +9,13 @@ from typing import BinaryIO
 
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, VarDesc
 from ..framework.dataflow import check_blocks
+from ..framework.errors import naming
 from ..framework.locking import importing
 from . import discovery, pdmodel
+from .discovery import Folder
 from .packed_weights import unpack_weights
 from .params import read_params, stored_vars
-from .sniff import FOREIGN, HEAD_SIZE, PROGRAMS, kind_of
+from .sniff import FOREIGN, HEAD_SIZE, PROGRAMS, kind_of, kind_of_file
 
 StrPath = str | os.PathLike[str]
 Weights = dict[str, LoDTensor]
@@ -23,7 +25,7 @@ class Loader:
     """Reads .pdmodel, Paddle 3 JSON and Paddle-Lite .nb models. The format is told by content."""
 
     def load(self, model: StrPath, params: StrPath | None = None) -> Program:
-        """`model` is a folder, a program file or a path prefix.
+        """`model` is a folder, a program file, a path prefix, or a tar or zip archive.
 
         `params` is a combined file or a folder with a file for each weight. By default it is found beside the program.
         """
@@ -31,30 +33,70 @@ class Loader:
 
     def load_bytes(self, model: bytes, params: bytes = b"") -> Program:
         """Read the contents of a program file and of its combined params file."""
-        with _naming("model bytes"):
+        with naming("model bytes"):
             desc, weights = _read_program(io.BytesIO(model), bool(params))
         if weights is None:
-            with _naming("params bytes"):
+            with naming("params bytes"):
                 weights = _read_weights(io.BytesIO(params), stored_vars(desc))
-        with _naming("model bytes"):
+        with naming("model bytes"):
             return _finish(desc, weights)
 
 
 def load_with_files(model: StrPath, params: StrPath | None = None) -> tuple[Program, list[Path]]:
     """`Loader.load`, and the files that it read."""
+    with opened(model, params) as path:
+        program, files = _load(path, params)
+    return program, files if path == Path(model) else [Path(model)]
+
+
+@contextmanager
+def opened(model: StrPath, params: StrPath | None) -> Iterator[Path]:
+    """`model` itself, or a temporary folder if it is an archive."""
     if not os.fspath(model):
         raise Error("the model's path is empty")
-    with _naming(model):
-        path = discovery.find_program(Path(model))
-    with _naming(path), path.open("rb") as stream:
+    with naming(model):
+        is_archive = kind_of_file(Path(model)) == "archive"
+        if is_archive and params:
+            raise Error("an archive holds its own weights; pass no params")
+    if not is_archive:
+        yield Path(model)
+        return
+    with importing:
+        from .archives import unpacked
+
+    with unpacked(Path(model)) as folder:
+        yield folder
+
+
+def weight_files_of(folder: Folder, program: str) -> list[Path]:
+    """The files that loading `program` would take its weights from."""
+    with naming(folder.file(program)), folder.file(program).open("rb") as stream:
+        desc, weights = _read_program(stream, params_given=False)
+        return list(_weight_files(folder, program, None, stored_vars(desc))) if weights is None else []
+
+
+def _load(model: Path, params: StrPath | None) -> tuple[Program, list[Path]]:
+    with naming(model):
+        folder, name = discovery.find_program(model)
+    path = folder.file(name)
+    with naming(path), path.open("rb") as stream:
+        first_seen = _stamp(os.fstat(stream.fileno()))
         desc, weights = _read_program(stream, bool(params))
-        files = _weight_files(path, params, stored_vars(desc)) if weights is None else {}
+        files = _weight_files(folder, name, params, stored_vars(desc)) if weights is None else {}
     weights = weights or {}
     for file, variables in files.items():
-        with _naming(file), file.open("rb") as stream:
+        with naming(file), file.open("rb") as stream:
             weights.update(_read_weights(stream, variables))
-    with _naming(path):
+    with naming(path):
+        # A save takes the program away before the weights, so they may be the next model's only if it has gone.
+        if not path.exists() or _stamp(path.stat()) != first_seen or folder.save_has_gone_on():
+            raise Error("the model was replaced while it was being read; load it again")
         return _finish(desc, weights), [path, *files]
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int]:
+    # Not the inode number, which some network file systems do not keep.
+    return status.st_size, status.st_mtime_ns
 
 
 def assemble(desc: ProgramDesc, weights: Weights) -> Program:
@@ -63,18 +105,6 @@ def assemble(desc: ProgramDesc, weights: Weights) -> Program:
     for name, tensor in weights.items():
         scope.var(name)._value = tensor
     return Program(desc, scope)
-
-
-@contextmanager
-def _naming(source: StrPath) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        raise Error(f"{os.fspath(source)}: {error}") from None
-    except MemoryError:
-        raise Error(f"{os.fspath(source)}: out of memory") from None
-    except OSError as error:
-        raise Error(f"{os.fspath(source)}: {error.strerror or error}") from None
 
 
 def _kind(stream: BinaryIO) -> str:
@@ -108,11 +138,14 @@ def _read_program(stream: BinaryIO, params_given: bool) -> tuple[ProgramDesc, We
     return pdmodel.read_program(stream.read()), None
 
 
-def _weight_files(program: Path, params: StrPath | None, variables: list[VarDesc]) -> dict[Path, list[VarDesc]]:
+def _weight_files(
+    folder: Folder, program: str, params: StrPath | None, variables: list[VarDesc]
+) -> dict[Path, list[VarDesc]]:
+    named = folder.locate(Path(params)) if params else None
     # Paddle saves no params file for a model without weights, and callers name one all the same.
-    if not variables and not (params and Path(params).is_file()):
+    if not variables and not (named and named.is_file()):
         return {}
-    source = Path(params) if params else discovery.find_params(program, variables)
+    source = named or discovery.find_params(folder, program, variables)
     if source.is_dir():
         return {discovery.variable_file(source, var.name): [var] for var in variables}
     return {source: variables}

@@ -1,6 +1,8 @@
 """Tell what a file is from its first bytes, and what to do when it is not what was asked for."""
 
+import os
 import re
+from pathlib import Path
 
 HEAD_SIZE = 512
 
@@ -27,12 +29,32 @@ FOREIGN = {
         "export an inference model with paddle.jit.save"
     ),
     "onnx": "an ONNX model; run it with an ONNX runtime, or use the Paddle model that it was converted from",
-    "archive": "an archive; unpack it and pass the model's folder",
+    "archive": "an archive; pass its path alone, as the model",
 }
 PROGRAMS = ("pdmodel", "json", "nb")
+# Sought anywhere in the head, so that a damaged program is reported and does not give way to a stale .pdmodel.
+_JSON_PROGRAM = rb'"base_code"\s*:\s*\{|"program"\s*:\s*\{\s*"regions"'
 
 
 def kind_of(data: bytes) -> str:
     """A key of the signature table, or "unknown"."""
     head = data[:HEAD_SIZE]
     return next((kind for kind, pattern in _SIGNATURES.items() if re.match(pattern, head, re.DOTALL)), "unknown")
+
+
+def kind_of_file(path: Path) -> str:
+    """Anything but a regular file is "unknown"."""
+    return kind_of(_head(path)) if os.path.isfile(path) else "unknown"
+
+
+def holds_program(path: Path) -> bool:
+    """Unlike `kind_of`, this tells Paddle's JSON from labels or settings."""
+    kind = kind_of_file(path)
+    if kind in ("json", "unknown") and os.path.isfile(path):
+        return re.search(_JSON_PROGRAM, _head(path)) is not None
+    return kind in PROGRAMS
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as stream:
+        return stream.read(HEAD_SIZE)

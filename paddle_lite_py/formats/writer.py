@@ -1,8 +1,7 @@
 """Write a program as the .pdmodel and .pdiparams that Paddle 2.6 loads."""
 
-import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +9,12 @@ import numpy as np
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope
 from ..framework.dtypes import code_of
 from ..framework.errors import blaming
+from .destination import Destination
+from .loader import StrPath
 from .paddle26 import for_paddle26
 from .params import stored_vars
 from .pdmodel_encoder import encode_program
 from .schema import TensorMessage
-
-StrPath = str | os.PathLike[str]
 
 
 def write_program(desc: ProgramDesc) -> bytes:
@@ -29,53 +28,22 @@ def write_params(desc: ProgramDesc, scope: Scope) -> bytes:
     return b"".join(_records(desc, scope))
 
 
-def output_paths(prefix: StrPath) -> tuple[Path, Path]:
-    """The files that `save` writes. In a folder, they get Paddle's usual name."""
-    text = os.fspath(prefix)
-    if not text:
-        raise Error("the path to save to is empty")
-    if text.endswith(("/", os.sep)) or os.path.isdir(text):
-        text = os.path.join(text, "inference")
-    text = text.removesuffix(".pdmodel")
-    return Path(f"{text}.pdmodel"), Path(f"{text}.pdiparams")
-
-
-def save(program: Program, prefix: StrPath, *, overwrite: bool = False) -> list[Path]:
-    """Write PREFIX.pdmodel and PREFIX.pdiparams, and return the files written. Both are whole before either appears.
+def save(
+    program: Program, prefix: StrPath, *, overwrite: bool = False, companions: Mapping[str, bytes] | None = None
+) -> list[Path]:
+    """Write PREFIX.pdmodel, PREFIX.pdiparams and any `companions` beside them, and return the files written.
 
     A model without weights gets no .pdiparams, since Paddle refuses an empty one.
     """
-    model_path, params_path = output_paths(prefix)
+    destination = Destination(prefix)
     desc = program.origin_program
-    contents: dict[Path, Iterable[bytes]] = {params_path: _records(desc, program.scope)} if stored_vars(desc) else {}
-    # The program goes last, since that is the file by which a model is found.
-    contents[model_path] = [write_program(desc)]
-    try:
-        for path in (model_path, params_path):
-            if path.is_dir() or (os.path.lexists(path) and not overwrite):
-                raise Error(f"{path} already exists")
-        model_path.parent.mkdir(parents=True, exist_ok=True)
-        _write_together(contents)
-        if params_path not in contents:
-            params_path.unlink(missing_ok=True)
-    except OSError as error:
-        raise Error(f"cannot write {model_path}: {error.strerror or error}") from None
-    return list(reversed(contents))
-
-
-def _write_together(contents: dict[Path, Iterable[bytes]]) -> None:
-    drafts = {path: path.with_name(f".{os.urandom(8).hex()}.part") for path in contents}
-    try:
-        for path, chunks in contents.items():
-            with drafts[path].open("xb") as stream:
-                stream.writelines(chunks)
-                stream.flush()
-                os.fsync(stream.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+    contents: dict[str, Iterable[bytes]] = {destination.program.name: [write_program(desc)]}
+    if stored_vars(desc):
+        contents[destination.params.name] = _records(desc, program.scope)
+    for name, data in (companions or {}).items():
+        contents[name] = [data]
+    destination.write(contents, overwrite)
+    return [destination.folder / name for name in contents]
 
 
 def _records(desc: ProgramDesc, scope: Scope) -> Iterator[bytes]:

@@ -64,7 +64,11 @@ class Program(Locking):
         return self._services.to_bytes(self)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> list[Path]:
-        """Write a model that Paddle 2.6 loads, and return its files. `path` is a folder, or ends in .pdmodel."""
+        """Write a model that Paddle 2.6 loads, and return its files. `path` is a folder, or ends in .pdmodel.
+
+        `overwrite` replaces the model that `path` holds, in any format. If the save fails or is killed, `path` still
+        loads the old model.
+        """
         self._check_savable()
         text = os.fspath(path)
         return self._services.save(self, text if text.endswith(".pdmodel") else os.path.join(text, ""), overwrite)

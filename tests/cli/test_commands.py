@@ -43,7 +43,7 @@ def output_of(line):
 
 
 def files():
-    return {path: path.read_bytes() for path in Path().iterdir()}
+    return {path: path.exists() and path.read_bytes() for path in Path().iterdir()}
 
 
 def test_demo():
@@ -62,7 +62,11 @@ def test_inspect():
     assert lines[:3] == ["inputs", "  a: float32[-1, 3]", "  b: float32[-1, 3]"]
     assert "  weight w: float32[3] persistable" in lines
     assert "  2 elementwise_sub(X=a, Y=b) -> Out=file {axis=-1}" in lines
-    assert "tanh" in lines[-1]
+    summary = output_of("inspect two --summary").splitlines()
+    assert summary == lines[: lines.index("block 0")]
+    assert summary[-3] == "parameters: 3 in 12 bytes" and "1 tanh" in summary[-1]
+    whole = json.loads(output_of("inspect two --json"))
+    assert whole.pop("blocks") and json.loads(output_of("inspect two --json --summary")) == whole
     assert "tanh" not in output_of("inspect two --optimized")
 
 
@@ -75,7 +79,7 @@ def test_inspect_a_strange_model():
     assert refused.exit_code == 1
     assert (text + data + refused.output).replace("\n", "").isprintable()
     assert "  x\\x1b[2J\\n\\x9b: float32[1]\n" in text
-    assert text.endswith("unknown operators: mys\\x07tery\n")
+    assert "unknown operators: mys\\x07tery\n" in text
     parsed = json.loads(data, parse_constant=pytest.fail)
     assert parsed["unknown_operators"] == ["mys\x07tery"]
     assert parsed["inputs"][0]["name"] == name
@@ -91,6 +95,33 @@ def test_run(inputs):
     with np.load("out.npz") as saved:
         assert list(saved) == ["file", "y"]
         np.testing.assert_allclose(saved["y"], (A - B) * W, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "shapes", ["5x3,1x3", "5,3,1,3", "a=5,3,b=1,3", "b=1,3,a=5X3", "[5,3],(1,3)", "5,3 --shape 1,3", "5x3,1,3", "5,3"]
+)
+def test_run_on_a_shape_however_it_is_written(shapes):
+    assert output_of(f"run two --shape {shapes}") == output_of("run two --shape a=5x3,b=1x3")
+    assert output_of(f"run two --shape {shapes}").startswith("file: float32[5, 3]")
+
+
+def test_commas_still_separate_vectors():
+    add = op("concat", {"X": ["a", "b"]}, {"Out": "y"}, axis=0)
+    Path("join.pdmodel").write_bytes(pdmodel([add], {"a": [-1], "b": [-1]}, ["y"], {}))
+    assert output_of("run join --shape 4,5").startswith("y: float32[9]")
+    assert "of rank 2" in invoke("run one --shape 4,3,2").output
+    assert "not both" in invoke("run one a.npy --shape 4,3").output
+
+
+@pytest.mark.parametrize("command", ["bench --runs 1", "check", "graph", "inspect", "profile --runs 1", "run"])
+@pytest.mark.parametrize("op_type", ["relu", "re\x1b[2Jlu"])
+def test_no_command_prints_a_models_escapes(command, op_type):
+    x, y = "x\x1b[2J", "y\x9b\x07"
+    Path("odd.pdmodel").write_bytes(pdmodel([op(op_type, {"X": x}, {"Out": y})], {x: [1, 2]}, [y], {}))
+    # With colour, as on a terminal, click removes no escape itself.
+    result = CliRunner().invoke(main, [*command.split(), "odd", "--shape", "1,2"], color=True, catch_exceptions=False)
+    assert result.exit_code == 0 or op_type != "relu"
+    assert result.output.replace("\n", "").isprintable()
 
 
 def test_run_replaces_an_earlier_output():
@@ -117,6 +148,7 @@ def test_lod_goes_in_and_out():
         ("two both.npz a=a.npy", "given twice"),
         ("two a=both.npz", "names its own arrays"),
         ("one absent.npy", "absent.npy: No such file"),
+        ("one broken.npy", "broken.npy: a broken link to gone.npy"),
         ("one one.pdmodel", "not an .npy or .npz"),
         ("one objects.npy", "objects.npy: Object arrays cannot be loaded"),
         ("one cut.npy", "cut.npy: "),
@@ -132,10 +164,11 @@ def test_lod_goes_in_and_out():
 )
 def test_a_failed_run_changes_no_file(arguments, words):
     np.save("objects.npy", np.array([{}]))
-    np.save("wide.npy", noise(2, 5))
+    np.save("wide.npy", noise(2, 5, 1))
     Path("cut.npy").write_bytes(Path("a.npy").read_bytes()[:-5])
     Path("cut.npz").write_bytes(Path("both.npz").read_bytes()[:-30])
     Path("link.npy").symlink_to("a.npy")
+    Path("broken.npy").symlink_to("gone.npy")
     before = files()
     result = invoke(f"run {arguments}")
     assert result.exit_code == 1

@@ -60,13 +60,14 @@ def test_inspect_counts_parameters_and_flops(variant):
     assert (data["parameters"], data["parameter_bytes"]) == (138, 552)
     assert (data["flops"], data["unmeasured_operators"]) == (convolution + product, 0)
     text = invoke(f"inspect net {SHAPE} --type conv* {variant}")
-    assert text.endswith(f"108 in 432 bytes\nFLOPs: {convolution:,} for x=1x3x8x8\noperators: 1 conv2d\n")
+    assert f"108 in 432 bytes\nFLOPs: {convolution:,} for x=1x3x8x8\noperators: 1 conv2d\nblock 0" in text
     assert "weight w" not in text
 
 
 def test_inspect_says_what_it_cannot_count():
     assert "FLOPs: unknown, since input 'x' has no fixed shape" in invoke("inspect net")
-    assert "the model expects [-1, 3, -1, 8]" in invoke("inspect net --shape 1x3x8x9", 1)
+    assert "the model expects [-1, 3, -1, 8]" in invoke("inspect net --shape 1x3x8", 1)
+    assert " for x=1x3x8x9" in invoke("inspect net --shape 1x3x8x9")
     assert "cannot be made up" in invoke(f"inspect net --shape {10**9}x3x{10**9}x8", 1)
     assert "no operator has type 'pool2d'" in invoke("inspect net --type pool2d", 1)
     save("odd", [op("where_index", {"Condition": "x"}, {"Out": "y"})], {"x": [3]}, ["y"])

@@ -36,7 +36,7 @@ def test_profile_lists_kernels_and_writes_a_trace(model, tmp_path):
         ([], "give --shape"),
         (["--shape", "y=1"], "no input 'y'"),
         (["--shape", "1x-3"], "not a shape"),
-        (["--shape", "1x4x8x8"], "expects"),
+        (["--shape", "3x8x8"], "expects"),
     ],
 )
 def test_bad_shapes_are_explained(model, options, message):

@@ -1,9 +1,6 @@
-import io
 import json
 import pickle
 import struct
-import tarfile
-import zipfile
 
 import numpy as np
 import pytest
@@ -62,6 +59,10 @@ def refusal(*paths):
         ({"net.bin": MODEL, "weights.bin": PARAMS}, ["net.bin", "weights.bin"]),
         ({"model": MODEL, "other/weights": PARAMS}, [".", "other/weights"]),
         ({"net": MODEL, **{f"weights/{name}": data for name, data in SEPARATE.items()}}, ["net", "weights"]),
+        ({"a.pdmodel": MODEL, "a.pdiparams": PARAMS, "a.json": b'{"0": "cat"}'}, ["."]),
+        ({"a.pdmodel": MODEL, "a.pdiparams": PARAMS, "a.json": b'["base_code"]'}, ["a"]),
+        ({"a.pdmodel": MODEL, "a.pdiparams": PARAMS, "model": b"ResNet", "plots.nb": b"Notebook[]"}, ["."]),
+        *(({"A.PDMODEL": MODEL, "A.PDIPARAMS": PARAMS}, [path]) for path in (".", "A", "A.PDMODEL")),
         ({"misnamed.json": MODEL, "misnamed.pdiparams": PARAMS}, ["."]),
     ],
 )
@@ -104,7 +105,7 @@ def test_a_program_that_starts_like_json():
 
 
 def test_several_models_are_listed(tmp_path):
-    message = refusal(write(tmp_path, {"det.pdmodel": MODEL, "rec.json": EMPTY_JSON, "cls.nb": b""}))
+    message = refusal(write(tmp_path, {"det.pdmodel": MODEL, "rec.json": EMPTY_JSON, "cls.nb": b"\2\0v2.12"}))
     assert message == f"{tmp_path}: the folder holds several models; pass one of cls.nb, det.pdmodel, rec.json"
 
 
@@ -116,32 +117,15 @@ def test_a_folder_without_a_model_is_described(tmp_path):
     assert "training checkpoint" in refusal(tmp_path / "best")
 
 
-def archive(opener, **options):
-    stream = io.BytesIO()
-    with opener(stream, **options) as packed:
-        if isinstance(packed, zipfile.ZipFile):
-            packed.writestr("model", MODEL)
-        else:
-            packed.addfile(tarfile.TarInfo("model"))
-    return stream.getvalue()
-
-
-def tar(stream, mode):
-    return tarfile.open(fileobj=stream, mode=mode)
-
-
 @pytest.mark.parametrize(
     ("data", "words"),
     [
         (pickle.dumps({"w": [1.0]}, 2), "training checkpoint"),
-        (archive(tar, mode="w"), "unpack it"),
-        (archive(tar, mode="w:gz"), "unpack it"),
-        (archive(zipfile.ZipFile, mode="w"), "unpack it"),
         (b"\x08\x07\x12\x07pytorch", "ONNX"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "git lfs pull"),
         (b"\n<!DOCTYPE html>", "web page"),
     ],
-    ids=["checkpoint", "tar", "tgz", "zip", "onnx", "lfs", "html"],
+    ids=["checkpoint", "onnx", "lfs", "html"],
 )
 def test_other_files_are_named_for_what_they_are(tmp_path, data, words):
     write(tmp_path, {"good": MODEL, "bad": data})
@@ -155,6 +139,10 @@ def test_other_files_are_named_for_what_they_are(tmp_path, data, words):
     [
         ({}, ["absent"], "absent", "no such file"),
         ({"model": b""}, ["."], "model", "empty"),
+        ({"a.json": b"version https://git-lfs", "a.pdiparams": b""}, ["."], "a.json", "git lfs pull"),
+        ({"a.json": b"// mine\n" + EMPTY_JSON, "a.pdmodel": MODEL, "a.pdiparams": PARAMS}, ["."], "a.json", "program"),
+        ({"a.tar": b"\x1f\x8b"}, ["."], ".", "a.tar (an archive; pass its path"),
+        ({"a.tar": b"\x1f\x8b", "params": PARAMS}, ["a.tar", "params"], "a.tar", "pass no params"),
         ({"model": MODEL[:-3]}, ["."], "model", "cut short"),
         ({"model": MODEL}, ["."], "model", "2 weights are missing"),
         ({"model": MODEL}, ["model", "absent"], "absent", "No such file"),
@@ -172,6 +160,35 @@ def test_errors_name_the_file(tmp_path, files, arguments, culprit, words):
     message = refusal(*(tmp_path / name for name in arguments))
     assert message.startswith(f"{tmp_path / culprit}: ")
     assert words in message
+
+
+@pytest.mark.parametrize(
+    ("files", "link", "arguments"),
+    [
+        ({}, "det", ["det"]),
+        ({}, "det", ["det/inference.pdmodel"]),
+        *(({"a.pdiparams": PARAMS}, "a.pdmodel", [path]) for path in (".", "a", "a.pdmodel")),
+        ({"a.pdiparams": PARAMS}, "a.json", ["."]),
+        ({}, "a.json", ["."]),
+        ({"a.pdmodel": MODEL}, "a.pdiparams", ["."]),
+        ({"a.pdmodel": MODEL}, "weights", ["a", "weights"]),
+        ({"__model__": MODEL}, "w_10", ["."]),
+    ],
+)
+@pytest.mark.parametrize("loop", [False, True])
+def test_a_broken_link_is_called_one(tmp_path, files, link, arguments, loop):
+    target = link if loop else "gone"
+    (write(tmp_path, files) / link).symlink_to(target)
+    message = refusal(*(tmp_path / name for name in arguments))
+    assert link in message and f"a broken link to {target}" in message
+
+
+def test_no_error_carries_a_terminal_escape():
+    assert str(pl.Error("模型 \x1b[2J\x9b\r\n\u202e")) == r"模型 \x1b[2J\x9b\r\n\u202e"
+    program = pl.Loader().load_bytes(pdmodel([op("a\x1b[2J", {"X": "x"}, {"Out": "y"})], {"x": [1]}, ["y"], {}))
+    with pytest.raises(pl.Error) as caught:
+        pl.Predictor(program)
+    assert r"a\x1b[2J" in pickle.loads(pickle.dumps(caught.value)).args[0]
 
 
 def test_a_weights_name_stays_inside_the_folder(tmp_path):

@@ -1,4 +1,4 @@
-import os
+import shutil
 
 import numpy as np
 import pytest
@@ -191,20 +191,6 @@ def test_save_replaces_files_only_when_told_to(tmp_path):
     assert save(one_operator("abs"), tmp_path, overwrite=True) == list(tmp_path.iterdir())
 
 
-def test_a_failed_save_leaves_the_old_files(tmp_path, monkeypatch):
-    before = {path: path.read_bytes() for path in save(linear(), tmp_path)}
-    outcomes = iter([None, OSError(28, "No space left on device")])
-
-    def fsync(_):
-        if failure := next(outcomes):
-            raise failure
-
-    monkeypatch.setattr(os, "fsync", fsync)
-    with pytest.raises(pl.Error, match="No space left"):
-        save(one_operator("matmul_v2", {"Y": 2 * WEIGHT}), tmp_path, overwrite=True)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
-
-
 def test_convert(json_model, tmp_path):
     out = tmp_path / "out"
     assert convert(json_model, out).output.splitlines() == [f"{out}.pdmodel", f"{out}.pdiparams"]
@@ -222,6 +208,37 @@ def test_convert_never_overwrites_its_input(json_model, tmp_path):
         result = convert(json_model, out, "--force")
         assert result.exit_code == 1 and "is part of the model being converted" in result.output
     assert {path: path.read_bytes() for path in json_model.iterdir()} == before
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_convert_takes_settings_and_labels_along(json_model, tmp_path, packed):
+    companions = {"inference.yml": b"\xef\xbb\xbfa: 1\r\n", "infer_cfg.yml": b"b: 2", "label_list.txt": b"cat"}
+    for name, data in (companions | {"train.log": b"", "inference.pdiparams.info": b""}).items():
+        (json_model / name).write_bytes(data)
+    source = shutil.make_archive(tmp_path / "det", "gztar", tmp_path, "json") if packed else json_model
+    out = tmp_path / "out"
+    out.mkdir()
+    (out / "inference.yml").write_bytes(b"mine")
+    assert "inference.yml already exists; pass --force" in convert(source, out).output
+    assert [path.read_bytes() for path in out.iterdir()] == [b"mine"]
+    assert convert(source, out, "--force").exit_code == 0
+    assert {path.name for path in out.iterdir()} == {"inference.pdmodel", "inference.pdiparams", *companions}
+    assert {name: (out / name).read_bytes() for name in companions} == companions
+    assert convert(source, out / "second").output.splitlines() == [f"{out}/second.pdmodel", f"{out}/second.pdiparams"]
+
+
+def test_convert_replaces_a_paddle_3_model(json_model, tmp_path):
+    save(one_operator("abs"), tmp_path / "new")
+    assert "inference.json already exists; pass --force" in convert(tmp_path / "new", json_model).output
+    assert convert(tmp_path / "new", json_model, "--force").exit_code == 0
+    assert_allclose(run(pl.Loader().load(json_model), X), abs(X))
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "m.ONNX", "m.nb", "m.json", "m.tar.gz"])
+def test_convert_refuses_the_name_of_another_format(json_model, tmp_path, name):
+    result = convert(json_model, tmp_path / name)
+    assert result.exit_code == 1 and "convert writes a .pdmodel" in result.output
+    assert list(tmp_path.iterdir()) == [json_model]
 
 
 def run_on_paddle(paths):

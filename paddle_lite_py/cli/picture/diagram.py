@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from ...framework import OpDesc, ProgramDesc, VarDesc, dataflow
+from ...framework.errors import printable
 from ..measure import Measures, declarations
-from ..terminal import printable
 
 _END, _WEIGHTED, _CONTROL, _PLAIN = "#d9ecd3", "#d5e5f6", "#fbe3c2", "#f1f1f1"
 _SHOWN_ATTRS = ("pooling_type", "ksize", "strides", "groups", "activation")
