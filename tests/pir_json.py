@@ -13,7 +13,7 @@ ARRAY = {"#": "1.t_dense_tensor_array", "D": [{"#": "0.t_f32"}, [], "NCHW"]}
 
 
 def tensor(shape, dtype="float32"):
-    tag = dtype if dtype == "bool" else dtype.replace("float", "f").replace("int", "i")
+    tag = dtype.replace("float", "f").replace("int", "i")
     return {"#": "0.t_dtensor", "D": [{"#": f"0.t_{tag}"}, list(shape), "NCHW", [], 0]}
 
 
@@ -63,8 +63,8 @@ class Source:
     def data(self, name, shape, dtype="float32"):
         return self.op("data", [], tensor(shape, dtype), name_=name)
 
-    def parameter(self, name, shape, persistable=True):
-        result = self._result(tensor(shape))
+    def parameter(self, name, shape, persistable=True, dtype="float32"):
+        result = self._result(tensor(shape, dtype))
         self.ops.append({"#": "p", "A": [0, 1, 1, name], "O": result, "OA": [int(persistable), 0, 1]})
         return result["%"]
 
@@ -126,9 +126,9 @@ class Source:
         return pl.Predictor(self.load(), optimize=False).run([np.asarray(feed) for feed in feeds])
 
 
-def evaluate(name, operands, *types, **attrs):
+def evaluate(name, operands, *types, version=4, **attrs):
     """The first result of one operation. An array among `operands` is fed, a list is a constant, None is absent."""
-    source, feeds, values = Source(), [], []
+    source, feeds, values = Source(version), [], []
     for operand in operands:
         if isinstance(operand, np.ndarray):
             values.append(source.data(f"x{len(feeds)}", operand.shape, operand.dtype.name))

@@ -11,7 +11,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from ..framework import Error, LoDTensor, ProgramDesc, VarDesc
-from ..framework.dtypes import dtype_of
+from ..framework.dtypes import BFLOAT16_CODE, dtype_of, from_bfloat16_bits
 from ..framework.slabs import Slabs
 from .schema import TensorMessage
 
@@ -89,14 +89,20 @@ def _read_record(reader: _Reader, var: VarDesc) -> LoDTensor:
         lod = [reader.array(np.dtype("<u8"), reader.unpack("<Q")[0] // 8).tolist() for _ in range(levels)]
         _, size = reader.unpack("<Ii")
         header = TensorMessage.FromString(reader.bytes(size))
-        shape, dtype = tuple(header.dims), dtype_of(header.dtype)
-        _check_against(var, shape, dtype)
-        return LoDTensor(reader.values(dtype, math.prod(shape)).reshape(shape), lod)
+        shape = tuple(header.dims)
+        if header.dtype == BFLOAT16_CODE:
+            _check_against(var, shape, "bfloat16")
+            values = from_bfloat16_bits(np.frombuffer(reader.bytes(2 * math.prod(shape)), "<u2"))
+        else:
+            dtype = dtype_of(header.dtype)
+            _check_against(var, shape, dtype)
+            values = reader.values(dtype, math.prod(shape))
+        return LoDTensor(values.reshape(shape), lod)
     except (Error, DecodeError, ValueError) as error:
         raise Error(f"weight {var.name!r}: {error}") from None
 
 
-def _check_against(var: VarDesc, shape: tuple[int, ...], dtype: np.dtype) -> None:
+def _check_against(var: VarDesc, shape: tuple[int, ...], dtype: np.dtype | str) -> None:
     declared = shape if var.shape is None else var.shape
     if declared == shape and min(shape, default=0) >= 0:
         return

@@ -6,8 +6,10 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from ..framework import BlockDesc, BlockIndex, Error, OpDesc, ProgramDesc, VarDesc
-from ..framework.dtypes import DTYPES
+from ..framework.dtypes import DECLARED_DTYPES
+from .bfloat16 import widen_bfloat16
 from .legacy import mark_old_meanings
+from .onednn import refuse_fusion
 from .schema import ATTR_FIELDS, VAR_KINDS, ProgramMessage
 
 
@@ -25,6 +27,7 @@ def read_program(data: bytes) -> ProgramDesc:
     op_versions = {_text(pair.op): pair.version.version for pair in message.op_versions.pairs}
     program = ProgramDesc(blocks, message.version.version, op_versions)
     mark_old_meanings(program)
+    widen_bfloat16(program)
     return program
 
 
@@ -69,6 +72,7 @@ def _read_op(message: Any) -> OpDesc:
         else:
             op.attrs[name] = value
             op._attr_types[name] = attr_type
+    refuse_fusion(op.type, op.attrs, on_onednn=bool(op.attrs.get("use_mkldnn") or op.attrs.get("use_onednn")))
     return op
 
 
@@ -77,6 +81,6 @@ def _read_var(message: Any) -> VarDesc:
     var = VarDesc(_text(message.name), persistable=message.persistable, kind=kind, _saved=message.SerializeToString())
     if kind in ("lod_tensor", "lod_tensor_array") and message.type.HasField(kind):
         described = getattr(message.type, kind)
-        var.shape, var.dtype = tuple(described.tensor.dims), DTYPES.get(described.tensor.dtype)
+        var.shape, var.dtype = tuple(described.tensor.dims), DECLARED_DTYPES.get(described.tensor.dtype)
         var.lod_level = described.lod_level
     return var

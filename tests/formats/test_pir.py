@@ -18,7 +18,7 @@ def lists(results):
     return [result.tolist() for result in results]
 
 
-@pytest.mark.parametrize("version", [1, 2, 3, 4])
+@pytest.mark.parametrize("version", [0, 1, 2, 3, 4])
 def test_constant_operands_become_attributes_and_their_makers_go(version):
     s = Source(version)
     x = s.op("reshape", [s.data("x", [-1, 6]), s.ints(0, 2, 3)], tensor([-1, 2, 3]))

@@ -82,7 +82,7 @@ def test_attention(name, causal):
     if causal:
         scores[..., ~np.tri(3, 5, 2 if name == "flash_attn" else 0, bool)] = -np.inf
     weights = np.exp(scores) / np.exp(scores).sum(-1, keepdims=True)
-    operands = [q, k, v, None, mask] if name == "flash_attn" else [q, k, v, mask]
+    operands = [q, k, v, None, mask] if name == "flash_attn" else [q, k, v, mask, *[None] * 4, [-1], [-1]]
     result = evaluate(name, operands, tensor(q.shape), tensor([]), causal=causal, scale=-1.0)
     assert_allclose(result, np.einsum("bhqk,bkhd->bqhd", weights, v.repeat(2, 2)), atol=1e-5)
 

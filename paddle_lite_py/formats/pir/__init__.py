@@ -1,6 +1,7 @@
 """Read the JSON program of Paddle 3 (PIR) into Paddle 2's vocabulary."""
 
 from ...framework import Error, OpDesc, ProgramDesc, VarDesc
+from ..bfloat16 import widen_bfloat16
 from ..schema import PADDLE_2_6_2
 from . import composites, constants, control_flow, differences, slicing, table
 from .builder import Builder, Translation
@@ -13,8 +14,8 @@ _NAMED = ("parameter", "data", "feed", "fetch")
 
 
 def read_program(data: bytes) -> ProgramDesc:
-    region = parse(data)
-    builder = Builder(lambda op_type: _TRANSLATIONS.get(op_type, _unknown), _claim_names(region))
+    region, version = parse(data)
+    builder = Builder(lambda op_type: _TRANSLATIONS.get(op_type, _unknown), _claim_names(region), version)
     builder.add_variable(VarDesc("feed", persistable=True, kind="feed_minibatch"))
     builder.add_variable(VarDesc("fetch", persistable=True, kind="fetch_list"))
     builder.translate(region)
@@ -22,6 +23,7 @@ def read_program(data: bytes) -> ProgramDesc:
     program.version = PADDLE_2_6_2
     # Paddle's predictor wants the ends of the program at the ends of the block.
     program.blocks[0].ops.sort(key=lambda op: {"feed": -1, "fetch": 1}.get(op.type, 0))
+    widen_bfloat16(program)
     return program
 
 

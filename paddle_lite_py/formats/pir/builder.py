@@ -11,7 +11,9 @@ from ...framework import BlockDesc, Error, OpDesc, ProgramDesc, VarDesc
 from ...framework.dtypes import code_of
 from ...framework.errors import FAULTS, describe
 from ..literals import converted, fill_attrs
+from ..onednn import refuse_fusion
 from .graph import Node, Region, Value
+from .operands import conform
 
 Slots = Mapping[str, Value | Sequence[Value] | None]
 Translation = Callable[["Builder", Node], Any]
@@ -24,12 +26,13 @@ _OPERAND_MAKERS = frozenset({"fill_constant", "assign_value", "stack", "cast"})
 
 def dtype_code(value: Value) -> int:
     if value.dtype is None:
-        raise Error("a value's data type is not supported (bfloat16 and float8 are not)")
+        raise Error("a value's data type is not supported (float8 is not)")
     return code_of(value.dtype)
 
 
 class Builder:
-    def __init__(self, translation_of: Callable[[str], Translation], reserved_names: set[str]) -> None:
+    def __init__(self, translation_of: Callable[[str], Translation], reserved_names: set[str], version: int) -> None:
+        self.version = version
         self.program = ProgramDesc([BlockDesc()])
         self.block = self.program.blocks[0]
         self.feed_count = 0
@@ -41,6 +44,8 @@ class Builder:
     def translate(self, region: Region) -> None:
         for node in region.nodes:
             try:
+                refuse_fusion(node.type, node.attrs, node.on_onednn)
+                conform(node, self.version)
                 self._translation_of(node.type)(self, node)
                 if node.overwrites:
                     self.op("assign", {"X": node.out}, node.overwrites)

@@ -25,10 +25,12 @@ def _baddbmm(builder: Builder, node: Node) -> None:
 
 def _biased(convolution: Rule) -> Translation:
     def translate(builder: Builder, node: Node) -> None:
-        plain = replace(node, operands=node.operands[:2] + node.operands[3:], results=[node.out.like()])
-        convolution(builder, plain)
-        channels = len(node.out.dims) - 1 if node.attrs["data_format"].endswith("C") else 1
-        builder.op("elementwise_add", {"X": plain.out, "Y": node[2]}, node.out, axis=channels)
+        bias = node.optional(2)
+        product = node.out.like() if bias else node.out
+        convolution(builder, replace(node, operands=node.operands[:2] + node.operands[3:], results=[product]))
+        if bias:
+            channels = len(node.out.dims) - 1 if node.attrs["data_format"].endswith("C") else 1
+            builder.op("elementwise_add", {"X": product, "Y": bias}, node.out, axis=channels)
 
     return translate
 
@@ -49,14 +51,42 @@ def _reduce(builder: Builder, op_type: str, x: Value, axes: list[int], keep: boo
     return builder.unary(op_type, x, out or x.like(shape), dim=list(axes), keep_dim=keep, reduce_all=not axes)
 
 
+def _normalize_rms(builder: Builder, x: Value, rank: int, epsilon: float, out: Value) -> Value:
+    """Over the last `rank` axes."""
+    mean_square = _reduce(builder, "reduce_mean", builder.unary("square", x), list(range(-rank, 0)), True)
+    inverse = builder.unary("rsqrt", builder.scale(mean_square, 1, epsilon))
+    return builder.binary("elementwise_mul", x, inverse, out)
+
+
 def _rms_norm(builder: Builder, node: Node) -> None:
     x, scale = node[0], node.optional(1)
-    axes = list(range(-len(node.attrs.get("normalized_shape") or [0]), 0))
-    mean_square = _reduce(builder, "reduce_mean", builder.unary("square", x), axes, True)
-    inverse = builder.unary("rsqrt", builder.scale(mean_square, 1, node.attrs["epsilon"]))
-    normalized = builder.binary("elementwise_mul", x, inverse, x.like() if scale else node.out)
+    rank = len(node.attrs.get("normalized_shape") or [0])
+    normalized = _normalize_rms(builder, x, rank, node.attrs["epsilon"], x.like() if scale else node.out)
     if scale:
         builder.binary("elementwise_mul", normalized, scale, node.out)
+
+
+def _residual_rms_norm(builder: Builder, node: Node) -> None:
+    """`rms_norm` until 3.2. Its weights are flat, and its second result is the sum that it normalises."""
+    x, bias, residual, weight, shift = node[0], node.optional(1), node.optional(2), node[3], node.optional(4)
+    if node.attrs.get("quant_scale", 0) > 0:
+        raise Error("a quantised result is not supported")
+    row = x.dims[node.attrs["begin_norm_axis"] :]
+
+    def like_a_row(flat: Value) -> Value:
+        return flat if len(row) == 1 else builder.unary("reshape2", flat, flat.like(row), shape=list(row))
+
+    # As in Paddle's kernels, the bias counts only with a residual.
+    if residual:
+        total = node.results[1]
+        total.shape, total.dtype = x.shape, x.dtype
+        x = builder.binary("elementwise_add", x, residual, x.like() if bias else total)
+        if bias:
+            x = builder.binary("elementwise_add", x, like_a_row(bias), total)
+    normalized = _normalize_rms(builder, x, len(row), node.attrs["epsilon"], x.like())
+    scaled = builder.binary("elementwise_mul", normalized, like_a_row(weight), x.like() if shift else node.out)
+    if shift:
+        builder.binary("elementwise_add", scaled, like_a_row(shift), node.out)
 
 
 def _variance(builder: Builder, node: Node) -> None:
@@ -80,10 +110,7 @@ def _nansum(builder: Builder, node: Node) -> None:
 
 def _extreme_with_index(builder: Builder, node: Node) -> None:
     which, (values, indices) = node.type[:3], node.results
-    given = node[1].constant if node.optional(1) else [node.attrs["dim"]]
-    if not given:
-        raise Error("its axis is not a constant")
-    axis, keep, flatten = int(given[0]), node.attrs["keepdim"], node.attrs["flatten"]
+    axis, keep, flatten = node.attrs["dim"], node.attrs["keepdim"], node.attrs["flatten"]
     _reduce(builder, f"reduce_{which}", node[0], [] if flatten else [axis], keep, values)
     builder.unary(
         f"arg_{which}", node[0], indices, axis=axis, keepdims=keep, flatten=flatten, dtype=dtype_code(indices)
@@ -93,7 +120,7 @@ def _extreme_with_index(builder: Builder, node: Node) -> None:
 def _lp_pool(builder: Builder, node: Node) -> None:
     x, attrs = node[0], dict(node.attrs)
     order = attrs.pop("norm_type")
-    pool = Rule("pool2d", "X", Ints("ksize"), rename="kernel_size=ksize")
+    pool = Rule("pool2d", "X", rename="kernel_size=ksize")
     if math.isinf(order):
         pool.apply(builder, replace(node, attrs=attrs), pooling_type="max")
         return
@@ -105,7 +132,7 @@ def _lp_pool(builder: Builder, node: Node) -> None:
         paddings = [0, 0, *margins, 0, 0] if attrs["data_format"] == "NHWC" else [0, 0, 0, 0, *margins]
         powers = builder.unary("pad", powers, x.like((-1,) * 4), paddings=paddings, pad_value=0.0)
         attrs |= {"ceil_mode": False, "paddings": [0, 0]}
-    means = Node("pool2d", [powers, node.optional(1)], [node.out.like()], attrs)
+    means = Node("pool2d", [powers], [node.out.like()], attrs)
     window = pool.apply(builder, means, pooling_type="avg", exclusive=False)["ksize"]
     builder.unary("pow", builder.scale(means.out, math.prod(window)), node.out, factor=1 / order)
 
@@ -162,6 +189,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "depthwise_conv2d_bias": _biased(Rule("depthwise_conv2d", "Input Filter", out="Output")),
     "depthwise_conv3d_bias": _biased(Rule("conv3d", "Input Filter", out="Output")),
     "flash_attn": lambda builder, node: _attention(builder, node, node.optional(4), 0),
+    "fused_rms_norm_quant": _residual_rms_norm,
     "linear_v2": _linear,
     "lp_pool2d": _lp_pool,
     "memory_efficient_attention": _efficient_attention,

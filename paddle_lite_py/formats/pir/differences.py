@@ -46,8 +46,9 @@ def _arange(builder: Builder, node: Node) -> None:
         builder.cast(counted, out)
 
 
-def _reduction(op_type: str) -> Translation:
-    rule = Rule(op_type, "X", Ints("dim"), rename="axis=dim keepdim=keep_dim dtype=")
+def _reduction(op_type: str, *axes: Ints) -> Translation:
+    """`axes` is given where they are an operand and not an attribute."""
+    rule = Rule(op_type, "X", *axes, rename="axis=dim keepdim=keep_dim dtype=")
 
     def translate(builder: Builder, node: Node) -> None:
         # The result's dtype may be asked for, or be wider than the input's, as for a sum of booleans.
@@ -122,8 +123,8 @@ def _linear_quantization(builder: Builder, node: Node) -> None:
 
 TRANSLATIONS: dict[str, Translation] = {
     **{name: _float_valued(name) for name in _FLOAT_VALUED.split()},
-    **{name: _reduction(f"reduce_{name}") for name in ("sum", "mean", "max", "min", "prod", "all", "any")},
-    **{name: _reduction(f"reduce_{name}") for name in ("amax", "amin")},
+    **{name: _reduction(f"reduce_{name}", Ints("dim")) for name in ("sum", "mean", "max", "min", "prod")},
+    **{name: _reduction(f"reduce_{name}") for name in ("all", "any", "amax", "amin")},
     **{
         f"{method}_interp": _resize(f"{method}_interp_v2")
         for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear")

@@ -63,6 +63,7 @@ class Node:
     regions: list[Region] = field(default_factory=list)
     # A variable of an enclosing region, or a weight, that takes the first result.
     overwrites: Value | None = None
+    on_onednn: bool = False
 
     def optional(self, index: int) -> Value | None:
         return self.operands[index] if index < len(self.operands) else None

@@ -60,6 +60,14 @@ def constant_ints(value: Value) -> list[int] | None:
     return None if None in constants else [int(number) for numbers in constants for number in numbers or ()]
 
 
+def each_constant(value: Value) -> list[int | None]:
+    """A list of integers, with None for each that comes at run time. It is empty if they come as one tensor."""
+    parts = value.items or _stacked_from(value)
+    if parts is None:
+        return [int(number) for number in value.constant or ()]
+    return [int(part.constant[0]) if part.constant else None for part in parts]
+
+
 def scalars_of(builder: Builder, value: Value) -> list[Value]:
     """A list of integers, as a value for each."""
     return value.items or _stacked_from(value) or _unstacked(builder, value)
@@ -120,11 +128,8 @@ class Rule:
             for name, value in node.attrs.items()
             if self._renames.get(name, name) and (name not in self._newer or value != self._newer[name])
         }
-        if any(node.operands[len(self._operands) :]):
-            raise Error(f"it has {len(node.operands)} operands; expected {len(self._operands)}")
         inputs: Inputs = {}
-        # Older files have fewer operands where an attribute has since become one.
-        for operand, value in zip(self._operands, node.operands, strict=False):
+        for operand, value in zip(self._operands, node.operands, strict=True):
             if value is None or operand == "_":
                 continue
             if isinstance(operand, str):

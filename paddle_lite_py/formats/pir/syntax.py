@@ -7,20 +7,20 @@ from typing import Any
 
 from ...framework import Error
 from ...framework.dataflow import MAX_BLOCK_DEPTH
-from ...framework.dtypes import DTYPES
+from ...framework.dtypes import BFLOAT16_CODE, DECLARED_DTYPES, DTYPES
 from ...framework.errors import FAULTS, describe
 from .graph import Node, Region, Value
 
 NEWEST_VERSION = 4
 
-_BFLOAT16 = 22
-_DTYPE_CODES = {dtype.name: code for code, dtype in DTYPES.items()} | {"bfloat16": _BFLOAT16}
+_DTYPE_CODES = {dtype.name: code for code, dtype in DTYPES.items()} | {"bfloat16": BFLOAT16_CODE}
 _ELEMENTS = {
-    f"t_{tag}": DTYPES[_DTYPE_CODES[name]]
+    f"t_{tag}": DECLARED_DTYPES[_DTYPE_CODES[name]]
     for tag, name in {
         **{"bool": "bool", "ui8": "uint8", "index": "int64", "c64": "complex64", "c128": "complex128"},
         **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
         **{f"f{bits}": f"float{bits}" for bits in (16, 32, 64)},
+        "bf16": "bfloat16",
     }.items()
 }
 _IGNORED_ATTRS = frozenset({"place", "struct_name", "stop_gradient", "op_role", "chunk_id", "op_callstack"})
@@ -28,7 +28,8 @@ _IGNORED_ATTRS = frozenset({"place", "struct_name", "stop_gradient", "op_role", 
 _READ_ONLY = frozenset({"batch_norm_", "sync_batch_norm_"})
 
 
-def parse(data: bytes) -> Region:
+def parse(data: bytes) -> tuple[Region, int]:
+    """The program and the file's version. Nightly builds write 0, 3.0 and its betas 1, 3.1 2, 3.2 3, and 3.3 4."""
     try:
         document = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -36,11 +37,11 @@ def parse(data: bytes) -> Region:
     header = document.get("base_code") if isinstance(document, dict) else None
     if not isinstance(header, dict) or header.get("magic") != "pir":
         raise Error('this JSON is not a Paddle program: it has no "base_code" with magic "pir"')
-    if header.get("version") not in range(1, NEWEST_VERSION + 1):
-        raise Error(f"PIR version {header.get('version')!r} is not supported; versions 1 to {NEWEST_VERSION} are")
+    if header.get("version") not in range(NEWEST_VERSION + 1):
+        raise Error(f"PIR version {header.get('version')!r} is not supported; versions 0 to {NEWEST_VERSION} are")
     parser = _Parser()
     try:
-        return parser.region(document["program"]["regions"][0], 0)
+        return parser.region(document["program"]["regions"][0], 0), header["version"]
     except FAULTS as error:
         raise Error(f"malformed PIR program{parser.place}: {describe(error)}") from None
 
@@ -105,6 +106,7 @@ class _Parser:
             [_value(result.get("TT")) for result in op["O"]],
             {a["N"]: _attribute(a["AT"]) for a in op["A"] if _text(a["N"]) not in _IGNORED_ATTRS},
             [self.region(inner, depth + 1) for inner in op.get("regions", ())],
+            on_onednn=op["#"].startswith("onednn_op."),
         )
         if name == "data":
             flags = {a["N"]: _attribute(a["AT"]) for a in op.get("OA", ())}

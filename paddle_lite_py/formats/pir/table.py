@@ -41,7 +41,7 @@ _COPIES = """
 """
 
 _AXIS = Number("axis", "AxisTensor")
-_RESHAPE = Rule("reshape2", "X", Ints("shape", "Shape", "ShapeTensor"), rename="dims=shape")
+_RESHAPE = Rule("reshape2", "X", Ints("shape", "Shape", "ShapeTensor"))
 _TRANSPOSE = Rule("transpose2", "X", rename="perm=axis")
 _EMBEDDING = Rule("lookup_table_v2", "Ids W", rename="sparse=")
 _TOLERANCES = (Number("rtol", "Rtol", "float64", repr), Number("atol", "Atol", "float64", repr))
@@ -79,7 +79,7 @@ _MATHS: dict[str, Translation] = {
     "mv": Rule("mv", "X Vec"),
     "nextafter": Rule("nextafter", "x y", out="out"),
     "norm": Rule("norm", "X", out="Out Norm"),
-    "pow": Rule("pow", "X", _real("factor", "FactorTensor"), rename="y=factor"),
+    "pow": Rule("pow", "X", rename="y=factor"),
     "qr": Rule("qr", "X", out="Q R"),
     "scale": Rule("scale", "X", _real("scale", "ScaleTensor")),
     "searchsorted": Rule("searchsorted", "SortedSequence Values"),
@@ -109,7 +109,7 @@ _CREATION: dict[str, Translation] = {
 }
 
 _MOVEMENT: dict[str, Translation] = {
-    **dict.fromkeys(("reshape", "legacy_reshape", "view_shape"), _RESHAPE),
+    **dict.fromkeys(("reshape", "legacy_reshape"), _RESHAPE),
     **dict.fromkeys(("transpose", "trans_layout"), _TRANSPOSE),
     **dict.fromkeys(("embedding", "sparse_weight_embedding"), _EMBEDDING),
     **_family("broadcast_tensors meshgrid unbind", "X"),
@@ -152,6 +152,7 @@ _MOVEMENT: dict[str, Translation] = {
     "triu": Rule("tril_triu", "X", lower=False),
     "unsqueeze": Rule("unsqueeze2", "X", Ints("axes", "AxesTensor", "AxesTensorList")),
     "unstack": Rule("unstack", "X", out="Y"),
+    "view_shape": Rule("reshape2", "X", rename="dims=shape"),
     "where": Rule("where", "Condition X Y"),
 }
 
@@ -179,8 +180,8 @@ _LAYERS: dict[str, Translation] = {
     "leaky_relu": Rule("leaky_relu", "X", rename="negative_slope=alpha"),
     "lrn": Rule("lrn", "X", out="Out MidOut?"),
     "mish": Rule("mish", "X", rename="lambda=threshold"),
-    "pool2d": Rule("pool2d", "X", Ints("ksize"), rename="kernel_size=ksize"),
-    "pool3d": Rule("pool3d", "X", Ints("ksize"), rename="kernel_size=ksize"),
+    "pool2d": Rule("pool2d", "X", Ints("ksize")),
+    "pool3d": Rule("pool3d", "X", rename="kernel_size=ksize"),
     "prelu": Rule("prelu", "X Alpha"),
     "relu6": Rule("relu6", "X", threshold=6.0),
     "row_conv": Rule("row_conv", "X Filter"),
@@ -257,14 +258,14 @@ _QUANTISATION: dict[str, Translation] = {
         out="Out OutScale",
     ),
     **_family(
-        "fake_quantize_moving_average_abs_max fake_quantize_dequantize_moving_average_abs_max "
-        "fake_quantize_range_abs_max",
+        "fake_quantize_moving_average_abs_max fake_quantize_dequantize_moving_average_abs_max",
         "X InScale _ _",
         out="Out OutScale?",
     ),
     **_family("dequantize_abs_max fake_dequantize_max_abs", "X Scale"),
     "dequantize_log": Rule("dequantize_log", "X Dict"),
     "fake_channel_wise_dequantize_max_abs": Rule("fake_channel_wise_dequantize_max_abs", "X Scales"),
+    "fake_quantize_range_abs_max": Rule("fake_quantize_range_abs_max", "X InScale _", out="Out OutScale?"),
     "lookup_table_dequant": Rule("lookup_table_dequant", "W Ids"),
     "moving_average_abs_max_scale": Rule("moving_average_abs_max_scale", "X _ _", out="Out OutScale?"),
 }
