@@ -80,8 +80,8 @@ cdef class Reduction(PlannedOperator):
 
 
 def softmax(x, axis):
-    """As the kernel, which stops the distance from the maximum at 64."""
-    weights = np.exp(np.maximum(x - x.max(axis, keepdims=True, initial=-np.inf), -64))
+    """As the kernel, which stops the distance from the maximum at 64, and makes a row that is all -inf uniform."""
+    weights = np.exp(np.maximum(x - x.max(axis, keepdims=True, initial=np.finfo(x.dtype).min), -64))
     return weights / weights.sum(axis, keepdims=True)
 
 

@@ -1,4 +1,6 @@
 // Reductions along one axis, and the normalisations built on them.
+#include <cfloat>
+
 #include "epilogue.h"
 
 namespace pl::PL_ISA {
@@ -47,11 +49,13 @@ void reduce_with(const Axis& axis, const float* x, float* y, float* scratch, Thr
 
 // Paddle's softmax stops the distance from the maximum here, so the log of a masked probability is finite.
 constexpr float kLeastExponent = -64.f;
+// The maximum starts here and not at -inf, so that a row that is all masked comes out uniform.
+constexpr float kLeastMaximum = -FLT_MAX;
 
 // Softmax down the rows of one vector of columns.
 template <class Access>
 PL_INLINE void softmax_columns(const float* x, float* y, Index length, Index stride, Access access) {
-  Vec top = splat(-INFINITY), sum = splat(0);
+  Vec top = splat(kLeastMaximum), sum = splat(0);
   for (Index i = 0; i < length; ++i) top = max(top, access.get(x + i * stride));
   for (Index i = 0; i < length; ++i) {
     const Vec e = exp(access.get(x + i * stride) - top, kLeastExponent);
@@ -98,7 +102,7 @@ void reduce(int kind, const Axis& axis, const float* x, float* y, float* scratch
 
 void softmax_row(const float* x, float* y, Index length) {
   const Vec top = splat(fold(
-      length, -INFINITY, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); },
+      length, kLeastMaximum, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); },
       [](Vec a, Vec b) PL_LAMBDA { return max(a, b); }));
   const float sum = sum_of(length, [&](Index i, auto access) PL_LAMBDA {
     const Vec e = exp(access.get(x + i) - top, kLeastExponent);

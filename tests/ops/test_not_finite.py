@@ -58,6 +58,24 @@ def test_softmax_never_gives_zero(axis, dtype):
     same(run_op("softmax", {"X": rows.swapaxes(1, axis).copy()}, axis=axis).swapaxes(1, axis), expected)
 
 
+@each_float
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("length", [3, 64, 67])
+def test_softmax_of_a_masked_row_is_uniform(isa, length, axis, dtype):
+    rows = np.full((20, length), -inf, dtype)
+    result = run_op("softmax", {"X": rows.swapaxes(1, axis).copy()}, axis=axis)
+    same(result.swapaxes(1, axis), np.full(rows.shape, 1 / length))
+
+
+@each_float
+def test_a_padded_query_attends_to_every_key_alike(isa, dtype):
+    q, k, v = (noise(5, 8, seed=seed).astype(dtype) for seed in range(3))
+    mask = np.zeros((5, 5), dtype)
+    mask[4] = -inf
+    result = run_op("attention", {"Q": q, "K": k, "V": v, "Mask": mask}, k_axes=[1, 0])
+    np.testing.assert_allclose(result[4], v.mean(0), atol=1e-6)
+
+
 def test_softmax_of_a_scalar_is_one():
     assert run_op("softmax", {"X": np.array(nan, "float32")}) == 1
     assert run_op("log_softmax", {"X": np.array(nan, "float32")}) == 0

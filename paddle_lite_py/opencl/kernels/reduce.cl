@@ -72,7 +72,8 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void softmax(IN x, OUT
   const int inner = a.lines.inner, column = peel(&outer, inner);
   const int length = outer < a.lines.outer ? a.lines.length : 0, start = outer * length * inner + column;
   x += a.x.at + start, y += a.y.at + start;
-  float most = -INFINITY, total = 0.f;
+  // Not -inf, so that a row that is all masked comes out uniform.
+  float most = -FLT_MAX, total = 0.f;
   for (int i = seat.member; i < length; i += a.lines.team) most = fmax(most, load(x + i * inner));
   most = pooled(most, MAX, a.lines, seat, shared).x;
   for (int i = seat.member; i < length; i += a.lines.team) total += weight(load(x + i * inner) - most);
