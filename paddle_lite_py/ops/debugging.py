@@ -4,6 +4,7 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.errors import printable
 
 
 def _first_values(array: np.ndarray, count: int) -> list[float]:
@@ -30,7 +31,7 @@ class Print(Operator):
         facts = {"name": self.inputs["In"][0], "type": x.dtype, "shape": list(x.shape), "lod": self.lod("In")}
         shown = [f"{fact}={value}" for fact, value in facts.items() if self.attr(f"print_tensor_{fact}", True)]
         data = f"data={_first_values(x, self.attr('summarize', -1))}"
-        print(" ".join([self.attr("message", ""), *shown, data]).strip())
+        print(printable(" ".join([self.attr("message", ""), *shown, data]).strip()))
 
 
 @register("assert")

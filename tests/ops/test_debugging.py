@@ -20,3 +20,8 @@ def test_assert_fails_only_on_false_and_shows_its_data():
     assert run_tensors("assert", {"Cond": np.array([True])}, []) == {}
     with pytest.raises(pl.Error, match=r"assertion failed; its data is \[\[4, 5\]\]"):
         run_tensors("assert", {"Cond": np.array([False]), "Data": np.array([4, 5])}, [])
+
+
+def test_print_shows_terminal_escapes_as_text(capsys):
+    run_tensors("print", {"In": np.int32([1])}, message="\x1b[2J")
+    assert capsys.readouterr().out.startswith("\\x1b[2J")
