@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ..framework import Error, Program, VarDesc
 from ..runtime.executor import check_operators
-from ..runtime.feeds import check_shape, checked_feed, in_feed_order
+from ..runtime.feeds import check_shape, checked_feed, declared_inputs, in_feed_order
 from .expr import Expr, Operand, const
 from .graph import Call, Port
 
@@ -16,7 +16,7 @@ def call(model: Program, values: Sequence[Operand], named: Mapping[str, Operand]
     check_operators(origin)
     if values and named:
         raise Error("pass the inputs either in feed order or by name")
-    declared = [origin.blocks[0].find_var(name) or VarDesc(name) for name in origin.input_names]
+    declared = declared_inputs(origin)
     given = in_feed_order(origin.input_names, named or values)
     node = Call(model, [_fitted(var, value)._port for var, value in zip(declared, given, strict=True)])
     results = [Expr(Port(node, at)) for at in range(len(origin.output_names))]

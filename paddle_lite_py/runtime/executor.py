@@ -11,6 +11,7 @@ from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, dataflow
 from ..framework.locking import importing
 from ..framework.phases import split_init
 from .block import BlockRunner
+from .feeds import declared_inputs, with_declared_sizes
 from .settings import Runtime, Settings
 
 
@@ -76,6 +77,7 @@ class Executor:
         """Set what clones have in common."""
         check_operators(program.origin_program)
         self.settings, self._optimize, self._shared_scope = settings, optimize, shared_scope
+        self._inputs = declared_inputs(program.origin_program)
         self._init, self._desc = split_init(program.origin_program)
         if optimize:
             self._init, self._desc = split_init(program.optimize_program)
@@ -150,6 +152,9 @@ class Executor:
             self._bind()
         if index not in self._blocks:
             raise Error(f"the program runs no block {index}; it has {sorted(self._blocks)}")
-        self._blocks[index].run()
+        try:
+            self._blocks[index].run()
+        except Error as error:
+            raise with_declared_sizes(error, self._inputs, self.scope) from error.__cause__
         if self._context.low_memory:
             self._context.release_arena()

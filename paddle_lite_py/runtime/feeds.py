@@ -5,7 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..framework import Error, LoDTensor, VarDesc
+from ..framework import Error, LoDTensor, ProgramDesc, Scope, VarDesc
+
+# Grey, RGB and RGBA.
+_COLOUR_CHANNELS = (1, 3, 4)
+
+
+def declared_inputs(program: ProgramDesc) -> list[VarDesc]:
+    declared = {var.name: var for var in reversed(program.blocks[0].vars)}
+    return [declared.get(name) or VarDesc(name) for name in program.input_names]
 
 
 def in_feed_order(names: list[str], feeds: Any) -> Sequence[Any]:
@@ -40,17 +48,35 @@ def checked_feed(var: VarDesc, value: Any) -> LoDTensor:
 
 
 def check_shape(var: VarDesc, shape: tuple[int, ...]) -> None:
+    """Declared sizes are not a contract: as in Paddle, only the operators can tell whether others will do."""
     declared = var.shape
     if declared is None or {declared, shape} == {(), (1,)}:
         return
-    if _fits(declared, shape):
-        return
-    message = f"input {var.name!r} has shape {list(shape)}; the model expects {list(declared)}"
+    if len(shape) != len(declared) or (_looks_channels_last(declared, shape) and _fits(declared[2:], shape[1:3])):
+        raise Error(_difference(var.name, declared, shape))
+
+
+def with_declared_sizes(error: Error, inputs: list[VarDesc], scope: Scope) -> Error:
+    """The error of a failed run, with a note for each input in `scope` whose shape is not the declared one."""
+    parts = [str(error)]
+    for var in inputs:
+        fed = getattr(getattr(scope.find_var(var.name), "_value", None), "_array", None)
+        if fed is not None and var.shape is not None and not _fits(var.shape, fed.shape):
+            parts.append(_difference(var.name, var.shape, fed.shape))
+    return error if len(parts) == 1 else Error(". Note that ".join(parts))
+
+
+def _difference(name: str, declared: tuple[int, ...], shape: tuple[int, ...]) -> str:
+    message = f"input {name!r} has shape {list(shape)}; the model expects {list(declared)}"
     if len(shape) != len(declared):
-        message += f", of rank {len(declared)}"
-    elif len(shape) == 4 and _fits(declared, (shape[0], shape[3], shape[1], shape[2])):
-        message += ". It looks like NHWC: pass array.transpose(0, 3, 1, 2)"
-    raise Error(message)
+        return f"{message}, of rank {len(declared)}"
+    if _looks_channels_last(declared, shape):
+        return f"{message}. It looks like NHWC: pass array.transpose(0, 3, 1, 2)"
+    return message
+
+
+def _looks_channels_last(declared: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    return len(shape) == 4 and declared[1] in _COLOUR_CHANNELS and shape[3] == declared[1] != shape[1] >= 0
 
 
 def _fits(declared: tuple[int, ...], shape: tuple[int, ...]) -> bool:

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..formats import Loader
-from ..framework import Error, LoDTensor, Program, VarDesc
+from ..framework import Error, LoDTensor, Program
 from ..framework.locking import Locking, importing
 from ..framework.pruning import Names
 from .executor import Executor
-from .feeds import checked_feed, in_feed_order
+from .feeds import checked_feed, declared_inputs, in_feed_order
 from .settings import Runtime, Settings
 
 Feed = ArrayLike | LoDTensor
@@ -44,8 +44,7 @@ class Predictor(Locking):
         if inputs is not None or outputs is not None:
             self._program = self._program.prune(inputs, outputs)
         origin = self._program.origin_program
-        declared = {var.name: var for var in reversed(origin.blocks[0].vars)}
-        self._inputs = [declared.get(name) or VarDesc(name) for name in origin.input_names]
+        self._inputs = declared_inputs(origin)
         self._outputs = origin.output_names
         self._executor = Executor._private(self._program, optimize, settings)
         self._new_lock()

@@ -17,7 +17,7 @@ from .._native.operator import Operator
 from .._native.planned import Declined, PlannedOperator
 from .._native.segment import Segment
 from ..framework import Error, LoD, LoDTensor, OpDesc, ProgramDesc, Scope, VarDesc, Variable
-from .feeds import check_shape
+from .feeds import check_shape, declared_inputs, with_declared_sizes
 
 _ZEROS = bytes(16)
 
@@ -114,11 +114,15 @@ def prepare_weights(program: ProgramDesc, scope: Scope, context: Context, shapes
                 shape, np.dtype(var.dtype or "float32"), trial_lod(shape, var.lod_level)
             )
     rehearsal = Rehearsal(scratch, context)
-    # What is left is packed by the first run, which also reports any fault.
-    with contextlib.suppress(Error):
+    try:
         for op in main.ops:
             if rehearsal.exact:
                 rehearsal.run(op)
+    except Error as error:
+        # What is left is packed by the first run, which also reports any fault but that of a wrong shape.
+        explained = with_declared_sizes(error, declared_inputs(program), scratch)
+        if explained is not error and not isinstance(error, NeedsData):
+            raise explained from None
 
 
 def _given_shape(var: VarDesc, shape: Sequence[int]) -> tuple[int, ...]:
