@@ -17,7 +17,7 @@ def _arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m tools.draw_cases", description="Compare random operator cases with real Paddle's answers."
     )
-    parser.add_argument("--paddle-python", default=sys.executable, help="an interpreter that has Paddle 2.6 or 3")
+    parser.add_argument("--paddle-python", default=sys.executable, help="an interpreter that has Paddle 2.4 or later")
     parser.add_argument("--seed", type=int, default=0, help="the same seed draws the same cases")
     parser.add_argument("--draws", type=int, default=5, help="cases for each recipe")
     parser.add_argument("-k", default="", metavar="REGEX", help="only the recipes whose family.name matches")

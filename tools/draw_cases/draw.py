@@ -12,7 +12,10 @@ Tensor = Any
 Shape = Sequence[int]
 T = TypeVar("T")
 
-PADDLE_3 = int(paddle.__version__.split(".")[0]) >= 3
+RELEASE = tuple(int(number) for number in paddle.__version__.split(".")[:2])
+PADDLE_3 = RELEASE >= (3, 0)
+# Earlier releases have no 0-d tensors, and few kernels that take empty ones.
+HAS_SCALARS = RELEASE >= (2, 5)
 FLOATS = ("float32", "float32", "float32", "float64")
 INTEGERS = ("int32", "int64")
 NUMBERS = FLOATS + INTEGERS
@@ -56,7 +59,7 @@ class Draw:
         shape = self.integers(self.integer(least_rank, most_rank), 1, 5)
         if shape and self.flag(0.3):
             shape[self.integer(0, len(shape) - 1)] = self.width()
-        if shape and self.flag(empty):
+        if shape and self.flag(empty) and HAS_SCALARS:
             shape[self.integer(0, len(shape) - 1)] = 0
         return shape
 
@@ -88,6 +91,7 @@ class Draw:
     def feed(self, values: ArrayLike, dtype: str | None = None, fixed: bool = True) -> Tensor:
         """A model input that holds `values`. Unless it is `fixed`, some cases declare its first dimension as -1."""
         array, name = np.asarray(values, dtype), f"input{len(self.inputs)}"
+        array = array if HAS_SCALARS else np.atleast_1d(array)
         declared = [-1, *array.shape[1:]] if array.ndim and self._open_first_axis and not fixed else array.shape
         self.feeds[name] = array if fixed else self._made_odd(array)
         self.inputs.append(paddle.static.data(name, list(declared), array.dtype.name))
@@ -116,7 +120,7 @@ class Draw:
     def weight(self, shape: Shape, dtype: str = "float32", span: tuple[float, float] = (-1, 1)) -> Tensor:
         """A stored parameter, or now and then an input in its place."""
         values = self.values(shape, dtype, span)
-        if self.flag(0.15) or not values.size:
+        if self.flag(0.15) or not values.size or not (shape or HAS_SCALARS):
             return self.feed(values)
         initializer = paddle.nn.initializer.Assign(values)
         return paddle.static.create_parameter(list(shape), dtype, default_initializer=initializer)

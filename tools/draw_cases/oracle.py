@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 from paddle import static
 
-from .draw import PADDLE_3, Draw, Tensor
+from .draw import HAS_SCALARS, PADDLE_3, Draw, Tensor
 from .isolation import isolated
 from .recipes import RECIPES
 
@@ -24,15 +24,21 @@ def _used_inputs(draw: Draw, program: static.Program, outputs: list[Tensor]) -> 
     return [tensor for tensor in draw.inputs if tensor.name in used]
 
 
+def _flattened(results: Tensor) -> list[Tensor]:
+    if not isinstance(results, list | tuple):
+        return [results]
+    return [tensor for part in results for tensor in _flattened(part)]
+
+
 def write_case(folder: Path, seed: int, odd: str) -> None:
     """The folder's name, family.recipe-number, picks the recipe and seeds the draw along with `seed`."""
     draw = Draw(np.random.default_rng([seed, zlib.crc32(folder.name.encode())]), odd)
     paddle.seed(draw.integer(1, 2**30))
     main, startup, executor = static.Program(), static.Program(), static.Executor(paddle.CPUPlace())
-    with static.scope_guard(paddle.base.core.Scope()), paddle.utils.unique_name.guard():
+    with static.scope_guard(static.global_scope().new_scope()), paddle.utils.unique_name.guard():
         with static.program_guard(main, startup):
             results = RECIPES[folder.name.rpartition("-")[0]](draw)
-            outputs = paddle.utils.flatten(results)
+            outputs = _flattened(results)
             # Paddle saves no model that lacks inputs.
             outputs += [] if _used_inputs(draw, main, outputs) else [draw.x([1]) + 1]
         executor.run(startup)
@@ -43,6 +49,8 @@ def write_case(folder: Path, seed: int, odd: str) -> None:
         answers = executor.run(program, {name: draw.feeds[name] for name in names}, fetches, return_numpy=False)
     if not all(answer._is_initialized() or 0 in answer.shape() for answer in answers):
         raise ValueError("an output was left without a value")
+    if not HAS_SCALARS and any(0 in answer.shape() for answer in answers):
+        raise ValueError("an empty output has lost its shape and data type")
     np.savez(folder / "inputs.npz", **draw.feeds)
     np.savez(folder / "outputs.npz", *map(np.array, answers))
 

@@ -30,16 +30,23 @@ def basic_key(d: Draw, shape: list[int]) -> tuple[Any, ...]:
     return tuple(key)
 
 
+def assigned(x: Tensor, key: Any, value: Any) -> Tensor:
+    if hasattr(paddle.static, "setitem"):
+        return paddle.static.setitem(x, key, value)
+    x[key] = value
+    return x
+
+
 def setitem(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
     key = basic_key(d, shape)
     value = d.integer(-9, 9) if d.flag() else like(d, x, d.narrowed(np.empty(shape)[key].shape))
-    return paddle.static.setitem(x + 0, key, value)
+    return assigned(x + 0, key, value)
 
 
 def setitem_by_tensor(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
     start = d.integer(0, shape[0] - 1)
     position, rows = d.feed(start, "int32"), d.feed(d.order(shape[0])[:2], "int64")
-    return paddle.static.setitem(x + 0, d.pick(position, slice(position, None), rows, x > 0), d.integer(-9, 9))
+    return assigned(x + 0, d.pick(position, slice(position, None), rows, x > 0), d.integer(-9, 9))
 
 
 def getitem_by_tensor(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
@@ -116,8 +123,10 @@ def arg_extreme(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
 def unique(d: Draw) -> list[Tensor]:
     shape = d.shape(1, 3)
     x, axis = d.feed(d.values(shape, "int64", (0, 2)), d.pick(*NUMBERS)), d.pick(None, d.integer(0, len(shape) - 1))
+    # Of equal rows, Paddle gives the position of any, and not of the first.
+    with_positions = d.flag() and axis is None
     return [
-        paddle.unique(x, d.flag(), d.flag(), d.flag(), axis, d.pick(*INTEGERS)),
+        paddle.unique(x, with_positions, d.flag(), d.flag(), axis, d.pick(*INTEGERS)),
         paddle.unique_consecutive(x, d.flag(), d.flag(), axis, d.pick(*INTEGERS)),
     ]
 

@@ -6,12 +6,16 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ..draw import EVERY_DTYPE, FLOATS, INTEGERS, NUMBERS, PADDLE_3, Draw, Tensor
+from ..draw import EVERY_DTYPE, FLOATS, INTEGERS, NUMBERS, PADDLE_3, RELEASE, Draw, Tensor
 from ._tables import for_each, named, on_input, resized
 
 Function = Callable[..., Tensor]
 Dtypes = tuple[str, ...]
 Span = tuple[float, float] | None
+
+# 3.0's pre-releases cannot read back an infinite attribute that they wrote.
+READS_INFINITY = not paddle.__version__.startswith("3.0.0-")
+INFINITE_ORDERS = (np.inf, -np.inf) if READS_INFINITY else ()
 
 
 def unary(function: Function, dtypes: Dtypes, span: Span, d: Draw) -> Tensor:
@@ -21,6 +25,9 @@ def unary(function: Function, dtypes: Dtypes, span: Span, d: Draw) -> Tensor:
 def binary(function: Function, dtypes: Dtypes, span: Span, d: Draw) -> Tensor:
     shape, dtype = d.any_shape(), d.pick(*dtypes)
     shapes = d.pick((shape, shape), (shape, d.narrowed(shape)), (d.narrowed(shape), d.narrowed(shape)))
+    # Paddle 2.4 swaps pow's operands if the second has the higher rank.
+    if function is paddle.pow and RELEASE < (2, 5) and len(shapes[1]) > len(shapes[0]):
+        shapes = shapes[::-1]
     second = (
         d.weight(shapes[1], dtype, span or (-3, 3)) if dtype in FLOATS and d.flag() else d.x(shapes[1], dtype, span)
     )
@@ -41,13 +48,13 @@ def reduction(function: Function, dtypes: Dtypes, empty: float, d: Draw) -> Tens
 
 
 def special_values(d: Draw) -> list[Tensor]:
-    x = d.feed(d.generator.choice([np.nan, np.inf, -np.inf, 0, -0.0, 1, -2.5, 0.5, 1.5, 90, -90], d.shape()), "float32")
+    # Paddle 3.0 rounds these halves away from zero, and later releases round them to even, even in 3.0's files.
+    halves = [] if RELEASE == (3, 0) else [-2.5, 0.5]
+    x = d.feed(d.generator.choice([np.nan, np.inf, -np.inf, 0, -0.0, 1, *halves, 1.5, 90, -90], d.shape()), "float32")
     # Not sqrt, which Paddle 2.6 gives as NaN for infinity.
     functions = (paddle.isnan, paddle.isinf, paddle.isfinite, paddle.exp, paddle.log, paddle.sign, paddle.round)
-    return [
-        function(x)
-        for function in (*functions, paddle.floor, paddle.abs, paddle.nan_to_num, paddle.tanh, F.sigmoid, paddle.erf)
-    ]
+    results = [function(x) for function in (*functions, paddle.floor, paddle.abs, paddle.tanh, F.sigmoid, paddle.erf)]
+    return results + ([paddle.nan_to_num(x)] if READS_INFINITY and RELEASE >= (2, 5) else [])
 
 
 def matmul(d: Draw) -> Tensor:
@@ -130,6 +137,12 @@ def losses(d: Draw) -> list[Tensor]:
     ]
 
 
+def trace(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
+    offset, axes = d.integer(-2, 2), d.order(len(shape))[:2]
+    # Until 3.1, Paddle puts the two axes in order, and so mirrors the offset.
+    return paddle.trace(x, offset, *(axes if RELEASE >= (3, 1) else sorted(axes)))
+
+
 ELEMENTWISE = {
     "celu": lambda d, x, s: F.celu(x, d.real()),
     "elu": lambda d, x, s: F.elu(x, d.real()),
@@ -174,15 +187,15 @@ ALONG_AXES = {
     "cumprod": lambda d, x, s: paddle.cumprod(x, d.axis(s)),
     "cummax": lambda d, x, s: d.pick(paddle.cummax, paddle.cummin)(x.round(), d.axis(s), d.pick(*INTEGERS)),
     "logcumsumexp": lambda d, x, s: paddle.logcumsumexp(x, d.pick(None, d.axis(s))),
-    "dist": lambda d, x, s: paddle.dist(x, x.sin(), d.pick(0, 1, 2, 3.5, np.inf, -np.inf)),
+    "dist": lambda d, x, s: paddle.dist(x, x.sin(), d.pick(0, 1, 2, 3.5, *INFINITE_ORDERS)),
     "sum_by_tensor": lambda d, x, s: paddle.sum(x, d.numbers(d.axes(s)), d.pick(None, "float64"), d.flag()),
 }
 
 # Not of 0-d tensors, whose norm Paddle gives as 0 or infinity.
 NORMS = {
     "normalize": lambda d, x, s: F.normalize(x, d.pick(1, 2), d.axis(s)),
-    "p_norm": lambda d, x, s: paddle.linalg.norm(x, d.pick(0, 1, 2, 3, 1.5, np.inf, -np.inf), d.axis(s), d.flag()),
-    "norm_of_all": lambda d, x, s: paddle.linalg.norm(x, d.pick("fro", 1, 2, np.inf), keepdim=d.flag()),
+    "p_norm": lambda d, x, s: paddle.linalg.norm(x, d.pick(0, 1, 2, 3, 1.5, *INFINITE_ORDERS), d.axis(s), d.flag()),
+    "norm_of_all": lambda d, x, s: paddle.linalg.norm(x, d.pick("fro", 1, 2, *INFINITE_ORDERS[:1]), keepdim=d.flag()),
 }
 
 MATRICES = {
@@ -191,8 +204,7 @@ MATRICES = {
     "median": lambda d, x, s: paddle.median(x, d.axis(s), d.flag()),
     "cosine_similarity": lambda d, x, s: F.cosine_similarity(x, x.sin(), d.axis(s)),
     "renorm": lambda d, x, s: paddle.renorm(x, d.real(1, 3), d.axis(s), d.real(1, 4)),
-    # Paddle 2.6 puts the two axes in order, and so mirrors the offset.
-    "trace": lambda d, x, s: paddle.trace(x, d.integer(-2, 2), *(list if PADDLE_3 else sorted)(d.order(len(s))[:2])),
+    "trace": trace,
     "kron": lambda d, x, s: paddle.kron(x, d.x(d.shape(1, 2)).astype(x.dtype)),
     "label_smooth": lambda d, x, s: F.label_smooth(x, d.pick(None, d.x([1, s[-1]]).astype(x.dtype)), d.real(0, 1)),
 }
@@ -211,11 +223,12 @@ RECIPES = {
     **for_each("bitwise_and bitwise_or bitwise_xor", binary, (*INTEGERS, "bool"), None),
     **for_each("pow", binary, NUMBERS, (0, 4)),
     **for_each("divide remainder floor_divide", division, NUMBERS),
-    **for_each("sum", reduction, EVERY_DTYPE, 0.08),
+    # Paddle 3.0.0 does not widen the sum of an empty tensor to int64.
+    **for_each("sum", reduction, EVERY_DTYPE, 0 if RELEASE == (3, 0) else 0.08),
     **for_each("max min amax amin prod count_nonzero", reduction, NUMBERS, 0),
     **for_each("mean logsumexp std var nansum", reduction, FLOATS, 0),
     **for_each("all any", reduction, ("bool",), 0.08),
-    **for_each("inverse linalg.det linalg.cholesky linalg.eigvalsh", square_matrices),
+    **for_each("inverse linalg.det linalg.slogdet linalg.cholesky linalg.eigvalsh", square_matrices),
     **on_input(FLOATS, (0, 5), ELEMENTWISE, empty=0.08),
     **on_input(NUMBERS, (0, 5), ARITHMETIC, empty=0.08),
     **on_input(FLOATS, (0, 4), ALONG_AXES),

@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 import paddle.nn.functional as F
 
-from ..draw import EVERY_DTYPE, FLOATS, NUMBERS, Draw, Tensor
+from ..draw import EVERY_DTYPE, FLOATS, NUMBERS, RELEASE, Draw, Tensor
 from ._tables import named, on_input, resized
 
 
@@ -52,7 +52,8 @@ def bound(d: Draw, size: int) -> int:
 
 
 def slice_(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
-    axes = d.axes(shape)
+    # Before 2.6, Paddle leaves a negative axis whole.
+    axes = d.axes(shape, negative=RELEASE >= (2, 6))
     starts = [d.pick(0, bound(d, shape[axis])) for axis in axes]
     ends = [d.pick(2**31 - 1, bound(d, shape[axis])) for axis in axes]
     return paddle.slice(x, axes, d.numbers(starts), d.numbers(ends))
@@ -68,6 +69,9 @@ def strided_slice(d: Draw, x: Tensor, shape: list[int]) -> Tensor:
         first, beyond = (low, high) if step > 0 else (high - 1, low - 1)
         starts.append(d.pick(first, first - size))
         ends.append(d.pick(beyond, beyond - size if beyond < size else size + 5, (2**31 - 1) * step // abs(step)))
+        # 3.0's beta and its release disagree on these, and write the same file. `indexing` draws their open ends.
+        if RELEASE == (3, 0) and step < 0 and (ends[-1] == -1 or ends[-1] < -size):
+            ends[-1] = 0
     return paddle.strided_slice(x, axes, d.numbers(starts), d.numbers(ends), d.numbers(steps))
 
 
