@@ -59,9 +59,25 @@ def _refusal(what: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-class Config:
-    """Which model to load, and how to run it: `Config(folder)` or `Config(program_file, params_file)`.
+def _program_with_prefix(prefix: str) -> str | None:
+    """The program file that `prefix` and one of Paddle's extensions name."""
+    for extension in (".json", ".pdmodel"):
+        if os.path.isfile(prefix + extension):
+            return prefix + extension
+    return None
 
+
+def _load_prefix(prefix: str) -> Program:
+    """As in Paddle, a prefix means the files that start with it, even if a folder has the same name."""
+    if os.path.exists(prefix):
+        return Loader().load(_program_with_prefix(prefix) or prefix)
+    return Loader().load(prefix)
+
+
+class Config:
+    """Which model to load, and how to run it.
+
+    The forms are `Config(folder)`, `Config(folder, prefix)` and `Config(program_file, params_file)`.
     Threads, device and precision that are not set here come from the current `Runtime`.
     """
 
@@ -92,13 +108,26 @@ class Config:
     def set_model_buffer(self, program: bytes, program_size: int, params: bytes, params_size: int) -> None:
         self._buffers = bytes(program[:program_size]), bytes(params[:params_size])
 
+    def _prefix(self) -> str | None:
+        """The path prefix, if the model was named by a folder and a prefix, and not by a folder and a params file."""
+        if not (self._params and os.path.isdir(self._model)):
+            return None
+        prefix = os.path.join(self._model, self._params)
+        if _program_with_prefix(prefix) or not os.path.exists(self._params):
+            return prefix
+        return None
+
     def model_dir(self) -> str:
         return "" if self._params else self._model
 
     def prog_file(self) -> str:
+        if prefix := self._prefix():
+            return _program_with_prefix(prefix) or f"{prefix}.json"
         return self._model if self._params else ""
 
     def params_file(self) -> str:
+        if prefix := self._prefix():
+            return f"{prefix}.pdiparams"
         return self._params
 
     def model_from_memory(self) -> bool:
@@ -141,9 +170,10 @@ class Config:
         return self._device_id
 
     def summary(self) -> str:
-        settings = self._runtime()._settings()
         rows = {"model": self._model or "in memory", "params": self._params, "ir_optim": self._optimize}
-        return "\n".join(f"{key}: {value}" for key, value in (rows | vars(settings)).items() if value != "")
+        with self._runtime() as settings:
+            rows.update(vars(settings))
+        return "\n".join(f"{key}: {value}" for key, value in rows.items() if value != "")
 
     def pass_builder(self) -> Config:
         """Paddle's passes do not exist here, so the config itself takes `delete_pass`."""
@@ -159,6 +189,8 @@ class Config:
             return Loader().load_bytes(*self._buffers)
         if not self._model:
             raise Error("the config names no model")
+        if prefix := self._prefix():
+            return _load_prefix(prefix)
         return Loader().load(self._model, self._params or None)
 
     delete_pass = set_optimization_level = enable_new_ir = enable_new_executor = enable_cinn = _hint
@@ -194,9 +226,11 @@ class Config:
 class Tensor:
     """A handle on one input or output. It stays valid across runs."""
 
-    def __init__(self, name: str, tensors: dict[str, LoDTensor], dtype: np.dtype | None = None) -> None:
-        self._name, self._tensors, self._declared_dtype = name, tensors, dtype
+    def __init__(self, name: str, dtype: np.dtype | None = None) -> None:
+        self._name, self._declared_dtype = name, dtype
         self._shape: list[int] = []
+        self._value: np.ndarray | None = None
+        self._offsets: LoD = []
 
     def name(self) -> str:
         return self._name
@@ -206,8 +240,7 @@ class Tensor:
         self._shape = list(shape)
 
     def shape(self) -> list[int]:
-        tensor = self._tensors[self._name]
-        return self._shape if tensor._array is None else tensor.shape()
+        return list(self._shape if self._value is None else self._value.shape)
 
     def type(self) -> DataType:
         dtype = self._dtype()
@@ -216,34 +249,35 @@ class Tensor:
         return DataType[dtype.name.upper()]
 
     def copy_from_cpu(self, data: ArrayLike) -> None:
-        self._tensors[self._name].set(data)
+        self._value = np.array(data, order="C")
 
     def share_external_data(self, data: ArrayLike) -> None:
         """Feed `data` itself, without a copy."""
-        self._tensors[self._name].share_data_with(data)
+        self._value = np.asarray(data)
 
     def copy_to_cpu(self) -> np.ndarray:
-        return self._array().copy()
+        return self._held().copy()
 
     def lod(self) -> LoD:
-        return self._tensors[self._name].lod()
+        return [list(level) for level in self._offsets]
 
     def set_lod(self, lod: Iterable[Iterable[int]]) -> None:
+        checked = LoDTensor()
         try:
-            self._tensors[self._name].set_lod(lod)
+            checked.set_lod(lod)
         except Error as error:
             raise Error(f"input {self._name!r}: {error}") from None
+        self._offsets = checked.lod()
 
-    def _array(self) -> np.ndarray:
-        array = self._tensors[self._name]._array
-        if array is None:
+    def _held(self) -> np.ndarray:
+        if self._value is None:
             raise Error(f"{self._name!r} has no value yet")
-        return array
+        return self._value
 
     def _dtype(self) -> np.dtype:
-        if self._tensors[self._name]._array is None and self._declared_dtype is not None:
+        if self._value is None and self._declared_dtype is not None:
             return self._declared_dtype
-        return self._array().dtype
+        return self._held().dtype
 
 
 class Predictor:
@@ -252,14 +286,15 @@ class Predictor:
     def __init__(self, config: Config) -> None:
         program = config._load()
         with config._runtime():
-            self._adopt(runtime.Predictor(program, optimize=config._optimize))
-        ends = {*self._inputs, *self._outputs}
+            predictor = runtime.Predictor(program, optimize=config._optimize)
+        ends = {*predictor.input_names, *predictor.output_names}
         self._dtypes = {var.name: var.dtype for var in program.origin_program.blocks[0].vars if var.name in ends}
+        self._adopt(predictor)
 
     def _adopt(self, predictor: runtime.Predictor) -> None:
         self._predictor = predictor
-        self._inputs = {name: LoDTensor() for name in predictor.input_names}
-        self._outputs = {name: LoDTensor() for name in predictor.output_names}
+        self._inputs = {name: Tensor(name, self._dtypes.get(name)) for name in predictor.input_names}
+        self._outputs = {name: Tensor(name, self._dtypes.get(name)) for name in predictor.output_names}
 
     def get_input_names(self) -> list[str]:
         return list(self._predictor.input_names)
@@ -273,19 +308,25 @@ class Predictor:
     def get_output_handle(self, name: str) -> Tensor:
         return self._handle("output", name, self._outputs)
 
-    def _handle(self, role: str, name: str, tensors: dict[str, LoDTensor]) -> Tensor:
+    def _handle(self, role: str, name: str, tensors: dict[str, Tensor]) -> Tensor:
         if name not in tensors:
             raise Error(f"the model has no {role} {name!r}; its {role}s are {list(tensors)}")
-        return Tensor(name, tensors, self._dtypes.get(name))
+        return tensors[name]
 
     def run(self, inputs: Sequence[ArrayLike] | None = None) -> bool | list[np.ndarray]:
         """Run on the input handles. Given arrays in feed order instead, return the outputs and leave the handles."""
         if inputs is not None:
             return self._predictor.run(list(inputs))
         # A failed run must not leave the answer to an earlier input, and this one can reuse that memory.
-        self._outputs.update({name: LoDTensor() for name in self._outputs})
-        results = self._predictor.run_tensors({n: t for n, t in self._inputs.items() if t._array is not None})
-        self._outputs.update(zip(self._predictor.output_names, results, strict=True))
+        for output in self._outputs.values():
+            output._value, output._offsets = None, []
+        feeds: dict[str, np.ndarray | LoDTensor] = {}
+        for name, handle in self._inputs.items():
+            if handle._value is not None:
+                feeds[name] = LoDTensor(handle._value, handle._offsets) if handle._offsets else handle._value
+        for name, result in zip(self._predictor.output_names, self._predictor.run_tensors(feeds), strict=True):
+            output = self._outputs[name]
+            output._value, output._offsets = np.asarray(result), result.lod()
         return True
 
     def clone(self) -> Predictor:
@@ -304,10 +345,12 @@ class Predictor:
 class PredictorPool:
     """`size` predictors that share one set of weights."""
 
+    _member = Predictor
+
     def __init__(self, config: Config, size: int = 1) -> None:
         if size < 1:
             raise Error(f"the size of a pool is {size}; expected 1 or more")
-        first = Predictor(config)
+        first = self._member(config)
         self._predictors = [first, *(first.clone() for _ in range(size - 1))]
 
     def retrieve(self, index: int) -> Predictor:

@@ -177,11 +177,11 @@ class Tensor:
         """Take this shape. The values stay if their number does, and are zeros otherwise."""
         if any(size < 0 for size in shape):
             raise Error(f"{self._handle.name()!r} cannot take shape {list(shape)}")
-        held = self._handle._tensors[self._handle.name()]
-        if held._array is not None and held._array.size == math.prod(shape):
-            held.share_data_with(held._array.reshape(shape))
+        held = self._handle._value
+        if held is not None and held.size == math.prod(shape):
+            self._handle.share_external_data(held.reshape(shape))
         else:
-            held.share_data_with(np.zeros(shape, self._handle._declared_dtype or np.float32))
+            self._handle.share_external_data(np.zeros(shape, self._handle._declared_dtype or np.float32))
 
     def shape(self) -> list[int]:
         return self._handle.shape()
@@ -191,7 +191,7 @@ class Tensor:
 
     def numpy(self) -> np.ndarray:
         """The tensor's own memory. A later run leaves an output's earlier array as it was."""
-        return self._handle._array()
+        return self._handle._held()
 
     def lod(self) -> LoD:
         return self._handle.lod()

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import inference
 from ..framework import Error, LoDTensor
-from .unavailable import MissingName, refusal
 
 
 class PaddleDType(enum.Enum):
@@ -87,17 +86,3 @@ class AnalysisPredictor(inference.Predictor):
             PaddleTensor(np.asarray(result), name, result.lod(), copy=False)
             for name, result in zip(self.get_output_names(), results, strict=True)
         ]
-
-
-class CPUPlace:
-    pass
-
-
-class Executor:
-    """LAC makes one at the start, but uses it only to train."""
-
-    def __init__(self, place: object = None) -> None:
-        self.place = place
-
-    def __getattr__(self, name: str) -> NoReturn:
-        raise MissingName(refusal(f"paddle.fluid.Executor.{name}"))

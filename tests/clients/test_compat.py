@@ -41,20 +41,50 @@ compat.install()
 compat.install()
 assert importlib.util.find_spec("paddle") and "paddle" not in sys.modules
 import paddle
-assert paddle.inference.Config is inference.Config and not hasattr(paddle, "optimizer")
+assert paddle.inference.Config is inference.Config and not hasattr(paddle, "einsum")
+import abc, functools
+import paddle.nn.functional as F
+from paddle import ParamAttr, nn
+from paddle.nn.initializer import Constant
+from paddle.nn.layer.norm import BatchNorm2D
+from paddle.utils.download import get_weights_path_from_url
+from paddle.vision.models import resnet
+zeros_, resize = Constant(value=0.0), functools.partial(F.interpolate, mode="bilinear")
 class Pages(paddle.io.Dataset): ...
+class Block(resnet.BottleneckBlock): ...
+class Conv(nn.Conv2D): ...
+class Net(nn.Layer, metaclass=abc.ABCMeta):
+    def __init__(self, act=nn.ReLU(), weight=ParamAttr(regularizer=paddle.regularizer.L2Decay(0.1))): ...
+    @paddle.jit.to_static(input_spec=[paddle.static.InputSpec([1])])
+    @paddle.no_grad()
+    def forward(self): ...
+    @paddle.jit.not_to_static
+    def other(self): ...
+assert paddle.distributed.ParallelEnv().local_rank == 0 and not isinstance(1, nn.Conv2D)
 for use in sys.argv[1:]:
     try:
         exec(use)
     except pl.Error as error:
-        print(str(error).split()[0], "inference runtime" in str(error))
+        print(str(error).split()[0], "inference runtime" in str(error) and "pl.Predictor" in str(error))
 """
     uses = {
-        "paddle.to_tensor": "paddle.to_tensor([1])",
-        "paddle.static": "import paddle.static",
-        "paddle.nn.Layer": "from paddle.nn import Layer",
+        "paddle.einsum": "paddle.einsum('i', [1])",
+        "paddle.sparse": "import paddle.sparse",
+        "paddle.nn.Layer": "Net()",
+        "paddle.nn.Conv2D": "Conv(1, 1, 1)",
+        "paddle.nn.ReLU": "nn.ReLU()(1)",
+        "paddle.nn.Linear.parameters": "nn.Linear(1, 1).parameters()",
+        "paddle.nn.initializer.Constant": "zeros_(1)",
+        "paddle.nn.functional.interpolate": "resize(1)",
+        "paddle.optimizer.lr.StepDecay": "paddle.optimizer.lr.StepDecay(0.1, 1)",
+        "paddle.utils.download.get_weights_path_from_url": "get_weights_path_from_url('')",
+        "paddle.jit.save": "paddle.jit.save(None, 'model')",
+        "paddle.load": "paddle.load('model.pdparams')",
+        "paddle.static.data": "paddle.static.data('x', [1])",
+        "paddle.Tensor.backward": "paddle.ones([1]).backward()",
+        "Arithmetic": "2 * paddle.ones([1])",
         "paddle.io.Dataset": "Pages()",
-        "paddle.fluid.Executor.run": "paddle.fluid.Executor(paddle.fluid.CPUPlace()).run()",
+        "Executor.run": "paddle.fluid.Executor(paddle.fluid.CPUPlace()).run(fetch_list=['loss'])",
         "paddle.set_device('gpu')": "paddle.set_device('gpu')",
     }
     result = python("-c", script, *uses.values())

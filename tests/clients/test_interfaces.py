@@ -5,6 +5,7 @@ import pytest
 from support import noise
 
 import paddle_lite_py as pl
+from paddle_lite_py import express as E
 from paddle_lite_py import inference, lite
 from paddle_lite_py.compat import fluid
 
@@ -31,6 +32,29 @@ def test_each_way_to_name_a_model(model):
         np.testing.assert_allclose(answer(inference.create_predictor(config)), Y, rtol=1e-6)
     with pytest.raises(pl.Error, match="names no model"):
         inference.create_predictor(inference.Config())
+
+
+def test_a_folder_and_a_prefix(model, monkeypatch):
+    folder = model[0].parent
+    # Neither another model in the folder nor folders named like the prefix may get in the way.
+    other = E.build((E.input([-1, 3], name="other") * 2).named("y"))
+    other.save(folder / "model.pdmodel")
+    other.save(folder / "inference")
+    monkeypatch.chdir(folder)
+    by_method = inference.Config()
+    by_method.set_model(folder, "inference")
+    for config in (inference.Config(str(folder), "inference"), by_method):
+        assert (config.model_dir(), config.prog_file(), config.params_file()) == ("", *map(str, model))
+        np.testing.assert_allclose(answer(inference.create_predictor(config)), Y, rtol=1e-6)
+    assert inference.create_predictor(inference.Config(folder, "model")).get_input_names() == ["other"]
+    with pytest.raises(pl.Error, match="absent: no such"):
+        inference.create_predictor(inference.Config(folder, "absent"))
+
+
+def test_a_folder_and_a_params_file(model, tmp_path_factory):
+    elsewhere = model[1].rename(tmp_path_factory.mktemp("weights") / "best")
+    config = inference.Config(model[0].parent, elsewhere)
+    np.testing.assert_allclose(answer(inference.create_predictor(config)), Y, rtol=1e-6)
 
 
 def test_settings_come_from_the_runtime_unless_the_config_has_them(model):
@@ -70,7 +94,7 @@ def test_handles_copy_and_never_give_a_stale_answer(model):
     fed += 1
     predictor.run()
     assert not y.copy_to_cpu().any()
-    a.copy_from_cpu(noise(4, 5))
+    a.copy_from_cpu(noise(4, 3, 1))
     with pytest.raises(pl.Error, match="the model expects"):
         predictor.run()
     with pytest.raises(pl.Error, match="no value yet"):
