@@ -65,7 +65,7 @@ class _Binary(_Broadcasting):
 
 @register("elementwise_floordiv")
 class ElementwiseFloordiv(_Broadcasting):
-    """It rounds down, as Paddle 2.6.2 and 3 do, or towards zero, as Fluid does, if `round_down` is false."""
+    """It rounds down, as Paddle 2.6.2 and 3 do, or towards zero, as before 2.5, if `round_down` is false."""
 
     def compute(self) -> None:
         x, y = self.operands()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..framework import Error, LoDTensor, ProgramDesc, Scope, VarDesc
+from ..framework.dtypes import from_bfloat16_bits, is_bfloat16
 
 # Grey, RGB and RGBA.
 _COLOUR_CHANNELS = (1, 3, 4)
@@ -88,12 +89,15 @@ def _cast(var: VarDesc, array: np.ndarray) -> np.ndarray:
         raise Error(f"input {var.name!r} has dtype {array.dtype}; expected numbers")
     if var.dtype is None or array.dtype == var.dtype:
         return array
+    # Paddle's users have no other way to feed bfloat16 from NumPy.
+    if array.dtype == np.uint16 and is_bfloat16(var.dtype):
+        return from_bfloat16_bits(array)
     if array.dtype.kind == "c" and var.dtype.kind != "c":
         raise Error(f"input {var.name!r} is complex; the model expects {var.dtype}")
     if array.dtype == np.uint8 and var.dtype.kind == "f":
         raise Error(f"input {var.name!r} is uint8; the model expects {var.dtype}. Normalise the image first")
     with np.errstate(all="ignore"):
-        cast = array.astype(var.dtype)
+        cast = array.astype(var.dtype.name)
     if var.dtype.kind in "biu" and not np.array_equal(cast, array):
         raise Error(f"input {var.name!r} has {array.dtype} values that the model's {var.dtype} cannot hold")
     return cast

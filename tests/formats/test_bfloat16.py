@@ -107,3 +107,9 @@ def test_a_weight_that_is_cut_short():
     s.fetch(s.parameter("w", [3], dtype="bfloat16"))
     with pytest.raises(pl.Error, match="weight 'w': cut short"):
         s.load(record(np.float32([1, 2, 3]))[:-1])
+
+
+def test_a_uint16_input_holds_bit_patterns():
+    s = Source()
+    program = s.fetch(cast(s, s.data("x", [-1], "bfloat16"), "float32")).load()
+    assert run(program, np.uint16([0x3F80, 0xC040]))[0].tolist() == [1, -3]
