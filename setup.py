@@ -1,7 +1,9 @@
-"""Build each pyx/NAME.pyx as paddle_lite_py._native.NAME, and the kernels once for each instruction set."""
+"""Build each pyx/FOLDER/NAME.pyx as paddle_lite_py._native.NAME, and the kernels once for each instruction set."""
 
+import functools
 import os
 import platform
+import re
 import sys
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +14,8 @@ from setuptools import Extension, find_namespace_packages, setup
 from setuptools.command.build_ext import build_ext
 
 WINDOWS = sys.platform == "win32"
-KERNELS = Path("pyx/kernels")
+SOURCES = Path("pyx")
+KERNELS = SOURCES / "kernels"
 # This module holds the kernel tables; the others reach them through it.
 KERNEL_HOST = "context"
 
@@ -54,55 +57,60 @@ class BuildWithKernels(build_ext):
             jobs = [(isa, source) for isa in INSTRUCTION_SETS for source in sorted(KERNELS.glob("*.cpp"))]
             with ThreadPoolExecutor(self.parallel) as pool:
                 extension.extra_objects = list(pool.map(lambda job: self.compile_kernel(*job), jobs))
-            extension.depends += [str(source) for _, source in jobs]
+            extension.depends += extension.extra_objects
         super().build_extension(extension)
 
     def compile_kernel(self, isa: str, source: Path) -> str:
-        narrow = NARROW_FLAGS if (isa, source.stem) == ("avx512", "narrow_gemm") else []
-        return self.compiler.compile(
-            [str(source)],
-            output_dir=os.path.join(self.build_temp, isa),
-            macros=[("PL_ISA", isa)],
-            extra_postargs=BASE_FLAGS + KERNEL_FLAGS + INSTRUCTION_SETS[isa] + narrow,
-        )[0]
+        folder = os.path.join(self.build_temp, isa)
+        built = Path(self.compiler.object_filenames([str(source)], output_dir=folder)[0])
+        changed = max(path.stat().st_mtime for path in (Path(__file__), source, *headers_of(source)))
+        if self.force or not built.exists() or built.stat().st_mtime < changed:
+            narrow = NARROW_FLAGS if (isa, source.stem) == ("avx512", "narrow_gemm") else []
+            flags = BASE_FLAGS + KERNEL_FLAGS + INSTRUCTION_SETS[isa] + narrow
+            self.compiler.compile([str(source)], output_dir=folder, macros=[("PL_ISA", isa)], extra_postargs=flags)
+        return str(built)
 
 
-def is_seen_by(module: str, header: Path) -> bool:
-    return module == KERNEL_HOST or header.parent != KERNELS or header.name in ("api.h", "tasks.h")
+@functools.cache
+def headers_of(source: Path) -> frozenset[Path]:
+    """The project's headers that a C++ file includes, at any depth."""
+    names = re.findall(r'^#include "(.+)"', source.read_text(encoding="utf-8"), re.MULTILINE)
+    places = [(folder / name).resolve() for name in names for folder in (source.parent, SOURCES)]
+    direct = [path for path in places if path.is_file()]
+    return frozenset(direct).union(*map(headers_of, direct))
 
 
 def extensions() -> list[Extension]:
-    # PADDLE_LITE_PY_BUILD=conv,pool rebuilds just those modules while developing.
-    only = os.environ.get("PADDLE_LITE_PY_BUILD")
     modules = [
         Extension(
             f"paddle_lite_py._native.{source.stem}",
             [str(source)],
             language="c++",
             include_dirs=["pyx"],
-            depends=[str(header) for header in Path("pyx").rglob("*.h") if is_seen_by(source.stem, header)],
             extra_compile_args=BASE_FLAGS + os.environ.get("PADDLE_LITE_PY_MODULE_FLAGS", "").split(),
             extra_link_args=[*(SANITIZER_FLAGS or ["-s"]), "-pthread"] if sys.platform == "linux" else [],
         )
-        for source in sorted(Path("pyx").glob("*.pyx"))
-        if not only or source.stem in only.split(",")
+        for source in sorted(SOURCES.glob("*/*.pyx"))
     ]
-    return cythonize(
+    modules = cythonize(
         modules,
         build_dir="build/cython",
         nthreads=(os.cpu_count() or 1) if sys.platform == "linux" else 0,
         include_path=[declarations_as_package()],
         compiler_directives={"language_level": 3, "auto_pickle": False},
     )
+    for module in modules:
+        module.depends = [str(header) for header in headers_of(Path(module.sources[0]))]
+    return modules
 
 
 def declarations_as_package() -> str:
-    """Cython finds a .pxd by its module's dotted name, so mirror pyx/*.pxd under that path."""
+    """Cython finds a .pxd by its module's dotted name, so mirror them under that path."""
     package = Path("build/pxd/paddle_lite_py/_native")
     package.mkdir(parents=True, exist_ok=True)
     for folder in (package, package.parent):
         (folder / "__init__.py").touch()
-    for source in Path("pyx").glob("*.pxd"):
+    for source in SOURCES.glob("*/*.pxd"):
         mirror = package / source.name
         if not mirror.exists() or mirror.read_bytes() != source.read_bytes():
             mirror.write_bytes(source.read_bytes())

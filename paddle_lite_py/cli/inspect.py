@@ -122,7 +122,9 @@ def _block_lines(listing: _Listing) -> Iterator[str]:
         yield f"block {block.idx}" + (f" (in block {block.parent_idx})" if block.parent_idx >= 0 else "")
         yield from (f"  weight {v!r}" for v in listing.variables(block) if v.persistable and v.kind == "lod_tensor")
         for position, op, flops in listing.rows(block):
-            yield f"  {position} {op!r}" + (f"  # {flops:,} FLOPs" if flops else "")
+            remarks = [repr(var) for var in listing.measures.results.get((block.idx, position), {}).values()]
+            remarks += [f"{flops:,} FLOPs"] if flops else []
+            yield f"  {position} {op!r}" + (f"  # {', '.join(remarks)}" if remarks else "")
 
 
 def _describe_flops(totals: dict[str, Any], measures: Measures) -> str:
@@ -151,7 +153,9 @@ def _blocks_data(listing: _Listing) -> list[dict[str, Any]]:
             "idx": block.idx,
             "parent_idx": block.parent_idx,
             "vars": [_var_data(var) for var in listing.variables(block)],
-            "ops": [_op_data(*row) for row in listing.rows(block)],
+            "ops": [
+                _op_data(*row, listing.measures.results.get((block.idx, row[0]), {})) for row in listing.rows(block)
+            ],
         }
         for block in listing.program.blocks
     ]
@@ -168,7 +172,7 @@ def _var_data(var: VarDesc) -> dict[str, Any]:
     }
 
 
-def _op_data(position: int, op: OpDesc, flops: int | None) -> dict[str, Any]:
+def _op_data(position: int, op: OpDesc, flops: int | None, results: dict[str, VarDesc]) -> dict[str, Any]:
     attrs = {name: _plain(value) for name, value in op.attrs.items() if name not in BOOKKEEPING_ATTRS}
     return {
         "position": position,
@@ -177,6 +181,7 @@ def _op_data(position: int, op: OpDesc, flops: int | None) -> dict[str, Any]:
         "outputs": op.outputs,
         "attrs": attrs,
         "flops": flops,
+        "results": [_var_data(var) for var in results.values()],
     }
 
 

@@ -1,26 +1,24 @@
-"""The shapes and the arithmetic of a program, found without running it on data."""
+"""The shapes and the arithmetic of a program, as its operators' rules give them."""
 
-import contextlib
-import math
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, VarDesc, dataflow
+from .._native.typed import TensorType
+from ..framework import OpDesc, Program, ProgramDesc, Scope, VarDesc, dataflow
+from ..framework.access import array_in
+from ..graph.inference import ProgramTypes, declared_type
 from ..runtime.executor import check_operators
-from ..runtime.feeds import check_shape
-from ..runtime.rehearsal import Rehearsal, stand_in_for
-from .samples import one_sample
+from ..runtime.feeds import check_shape, declared_inputs
+from .samples import sample_shapes
 
 
 @dataclass
 class Measures:
-    """Keyed by position in block 0. Operators that depend on the values of the data have no entry."""
-
     inputs: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    # By position in block 0. An operator whose sizes depend on the values of the data has no entry.
     flops: dict[int, int] = field(default_factory=dict)
-    results: dict[tuple[int, str], VarDesc] = field(default_factory=dict)
-    # Why nothing was measured.
+    # By block and position, what an operator writes, where its rule gives at least a rank.
+    results: dict[tuple[int, int], dict[str, VarDesc]] = field(default_factory=dict)
+    # Why the FLOPs are unknown.
     obstacle: str = ""
 
 
@@ -40,51 +38,46 @@ def weight_sizes(program: ProgramDesc, scope: Scope) -> dict[str, tuple[int, int
     read = {
         name for at in dataflow.reachable_blocks(program) for op in program.blocks[at].ops for name in op.input_names
     }
-    arrays = {name: _array_in(scope, name) for name, var in declarations(program).items() if var.persistable}
+    arrays = {name: array_in(scope.find_var(name)) for name, var in declarations(program).items() if var.persistable}
     return {name: (array.size, array.nbytes) for name, array in arrays.items() if name in read and array is not None}
 
 
 def measure(program: ProgramDesc, weights: Scope, shapes: tuple[str, ...]) -> Measures:
-    """`shapes` is the --shape option. Without it, a model that leaves more than its batch size open is not measured."""
-    declared = declarations(program)
-    inputs = [declared.get(name, VarDesc(name)) for name in program.input_names]
-    for var in () if shapes else inputs:
-        if var.shape is None or -1 in var.shape[1:]:
-            return Measures(obstacle=f"input {var.name!r} has no fixed shape; give --shape")
-        if math.prod(map(abs, var.shape)) > 1 << 26:
-            return Measures(obstacle=f"input {var.name!r} is very large; give --shape to measure it even so")
-    feeds = one_sample(program, shapes)
-    main, scope, measures = program.blocks[0], weights.new_scope(), Measures()
-    constants = dataflow.constant_names(program)
-    for name in {name for op in main.ops for name in op.input_names + op.output_names} - constants:
-        if _array_in(weights, name) is None:
-            scope.var(name)
-    for var in inputs:
-        measures.inputs[var.name] = tuple(feeds[var.name].shape())
-        # Sizes may differ from the declared ones, but not the rank.
-        if len(measures.inputs[var.name]) != len(var.shape or ()):
-            check_shape(var, measures.inputs[var.name])
-        scope.var(var.name)._value = stand_in_for(feeds[var.name])
-
-    unknown: set[str] = set()
-    for position, op in enumerate(main.ops):
-        written = dataflow.writes(program, op)
-        rehearsal, known = Rehearsal(scope), False
-        if unknown.isdisjoint(op.input_names):
-            with contextlib.suppress(Error):
-                rehearsal.run(op)
-                known = rehearsal.exact
-        if not known:
-            unknown.update(written)
-            continue
-        unknown.difference_update(written)
-        measures.flops[position] = int(rehearsal.flops)
-        for name in written:
-            if (array := _array_in(scope, name)) is not None:
-                measures.results[position, name] = VarDesc(name, array.shape, array.dtype)
+    """`shapes` is the --shape option. Without it, a model that leaves more than its batch size open has no FLOPs."""
+    measures = Measures()
+    types = ProgramTypes(program, weights, _input_types(program, shapes, measures))
+    for index in dataflow.reachable_blocks(program):
+        for position, op in enumerate(program.blocks[index].ops):
+            typed = types.of(op)
+            shaped = {name: found for name, found in typed.results.items() if found.shape is not None}
+            measures.results[index, position] = {name: _described(name, found) for name, found in shaped.items()}
+            if index == 0 and not measures.obstacle and _is_measured(op, shaped):
+                measures.flops[position] = int(getattr(typed.operator, "flops", 0))
     return measures
 
 
-def _array_in(scope: Scope, name: str) -> np.ndarray | None:
-    held = getattr(scope.find_var(name), "_value", None)
-    return held._array if isinstance(held, LoDTensor) else None
+def _input_types(program: ProgramDesc, shapes: tuple[str, ...], measures: Measures) -> dict[str, TensorType]:
+    inputs = declared_inputs(program)
+    for var in () if shapes else inputs:
+        if var.shape is None or -1 in var.shape[1:]:
+            measures.obstacle = f"input {var.name!r} has no fixed shape; give --shape"
+            return {each.name: declared_type(each, trusts_sizes=True) for each in inputs}
+    measures.inputs = sample_shapes(program, shapes)
+    for var in inputs:
+        # Sizes may differ from the declared ones, but not the rank.
+        if len(measures.inputs[var.name]) != len(var.shape or ()):
+            check_shape(var, measures.inputs[var.name])
+    return {
+        var.name: TensorType.of_one_sequence(measures.inputs[var.name], var.dtype or "float32", var.lod_level)
+        for var in inputs
+    }
+
+
+def _described(name: str, found: TensorType) -> VarDesc:
+    return VarDesc(name, found.dims, found.dtype, lod_level=found.lod_level)
+
+
+def _is_measured(op: OpDesc, shaped: dict[str, TensorType]) -> bool:
+    if op.type == "fetch":
+        return True
+    return bool(shaped) and not dataflow.sub_blocks(op) and all(-1 not in (each.dims or ()) for each in shaped.values())

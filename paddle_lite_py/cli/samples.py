@@ -9,6 +9,7 @@ import numpy as np
 
 from ..framework import Error, LoDTensor, ProgramDesc, VarDesc
 from ..framework.limits import MAX_RANK, within_limits
+from ..runtime.feeds import declared_inputs
 from .arrays import read_tensors
 
 # Those of an int64.
@@ -43,6 +44,15 @@ def describe(feeds: dict[str, LoDTensor]) -> str:
 def one_sample(program: ProgramDesc, shapes: tuple[str, ...]) -> dict[str, LoDTensor]:
     """Repeated --shape options name more inputs of the one set."""
     return _made_up(program, shapes)
+
+
+def sample_shapes(program: ProgramDesc, texts: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    """A shape for each input."""
+    given = _shapes_by_name(program, texts)
+    try:
+        return {var.name: _checked_shape(var, given.get(var.name)) for var in declared_inputs(program)}
+    except Error as error:
+        raise Error(f"the inputs cannot be made up: {error}") from None
 
 
 def _shapes_by_name(program: ProgramDesc, texts: Iterable[str]) -> dict[str, tuple[int, ...]]:
@@ -83,22 +93,26 @@ def _sizes(text: str) -> tuple[int, ...]:
 
 
 def _made_up(program: ProgramDesc, texts: Iterable[str]) -> dict[str, LoDTensor]:
-    names, given = program.input_names, _shapes_by_name(program, texts)
+    shapes = sample_shapes(program, texts)
     try:
-        return {name: _tensor(program.blocks[0].find_var(name) or VarDesc(name), given.get(name)) for name in names}
-    except (Error, MemoryError, ValueError) as error:
+        return {var.name: _tensor(var, shapes[var.name]) for var in declared_inputs(program)}
+    except (MemoryError, ValueError) as error:
         raise Error(f"the inputs cannot be made up: {error}") from None
 
 
-def _tensor(var: VarDesc, shape: tuple[int, ...] | None) -> LoDTensor:
+def _checked_shape(var: VarDesc, shape: tuple[int, ...] | None) -> tuple[int, ...]:
     if shape is None:
         if var.shape is None or -1 in var.shape[1:]:
             raise Error(f"input {var!r} has no fixed shape; give --shape or --inputs")
         shape = tuple(1 if dim < 0 else dim for dim in var.shape)
-    dtype = var.dtype or np.dtype(np.float32)
-    within_limits(shape, dtype)
+    within_limits(shape, var.dtype or np.float32)
     if var.lod_level and (not shape or var.lod_level > MAX_RANK):
         raise Error(f"input {var!r} cannot have {var.lod_level} levels of LoD")
+    return shape
+
+
+def _tensor(var: VarDesc, shape: tuple[int, ...]) -> LoDTensor:
+    dtype = var.dtype or np.dtype(np.float32)
     # Whole numbers are usually ids, and 1 is in any table.
     array = (
         np.random.default_rng(0).random(shape, np.float32).astype(dtype) if dtype.kind == "f" else np.ones(shape, dtype)

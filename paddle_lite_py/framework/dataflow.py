@@ -4,6 +4,7 @@ from .descs import BlockIndex, OpDesc, ProgramDesc
 from .errors import Error
 
 MAX_BLOCK_DEPTH = 64
+LOOPS_AND_BRANCHES = ("while", "conditional_block", "conditional_block_infer")
 # These list their running statistics as outputs under the input names, but inference leaves them alone.
 _KEEP_STATISTICS = frozenset(
     {
@@ -60,14 +61,36 @@ def reads(program: ProgramDesc, op: OpDesc) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def writes(program: ProgramDesc, op: OpDesc) -> list[str]:
+def own_writes(op: OpDesc) -> list[str]:
+    """Not counting its blocks."""
     if op.type in _KEEP_STATISTICS:
         results, inputs = op.output("Y") + op.output("Out"), op.input_names
         return [name for name in op.output_names if name in results or name not in inputs]
+    return op.output_names
+
+
+def inner_reads(program: ProgramDesc, op: OpDesc) -> set[str]:
+    return {name for inner in _inner_ops(program, op) for name in inner.input_names}
+
+
+def outer_writes(program: ProgramDesc, op: OpDesc) -> list[str]:
+    """The variables of enclosing blocks that the blocks of `op` write."""
+    written: dict[str, None] = {}
+    for block in (program.blocks[index] for index in sub_blocks(op)):
+        own = {var.name for var in block.vars if not var.persistable}
+        for inner in block.ops:
+            names = outer_writes(program, inner) if sub_blocks(inner) else []
+            # Paddle's lists for a loop or a branch only repeat what its block writes, and add the block's scope.
+            names += [] if sub_blocks(inner) and inner.type in LOOPS_AND_BRANCHES else own_writes(inner)
+            written.update(dict.fromkeys(name for name in names if name not in own))
+    return list(written)
+
+
+def writes(program: ProgramDesc, op: OpDesc) -> list[str]:
     if len(program.blocks) == 1 or not sub_blocks(op):
-        return op.output_names
+        return own_writes(op)
     # Inner operators of every depth are listed already, so descending again would double the work at each level.
-    inner = [each.output_names if sub_blocks(each) else writes(program, each) for each in _inner_ops(program, op)]
+    inner = [own_writes(each) for each in _inner_ops(program, op)]
     return list(dict.fromkeys(op.output_names + [name for names in inner for name in names]))
 
 

@@ -17,6 +17,8 @@ BOOKKEEPING_ATTRS = frozenset(
 )
 # An operator with this attribute set belongs to the init net.
 RUN_ONCE = "run_once"
+# In an optimized program: the index of a loop's body, in all of whose turns the operator gives the same results.
+LOOP_INVARIANT = "same_throughout_block"
 
 
 class BlockIndex(int):

@@ -1,4 +1,4 @@
-"""The one exception type, and the faults that become it."""
+"""The one exception type that callers see, and the faults that become it."""
 
 import os
 from collections.abc import Iterator
@@ -21,6 +21,10 @@ class Error(Exception):
     def __init__(self, *args: object, **details: object) -> None:
         # Messages quote names from models, which must not act on the terminal or log that shows them.
         super().__init__(*(printable(arg) if isinstance(arg, str) else arg for arg in args), **details)
+
+
+class Unknowable(Exception):
+    """A rule for the types of an operator's outputs needs something that only a run will tell."""
 
 
 # What NumPy and Python raise when a model's slots, attributes or shapes make no sense.

@@ -16,7 +16,8 @@ __all__ = ["Operator", "create", "register", "types"]
 # Importing every family takes longer than running a small model, so they are imported in turn until a type turns up.
 # Any module is found; these, which most models need, only go first.
 _FIRST = (
-    *(f"{__name__}.{name}" for name in ("feed_fetch", "creation")),
+    f"{_native.__name__}.control_flow",
+    f"{__name__}.creation",
     *(f"{_native.__name__}.{name}" for name in ("conv", "pool", "matmul", "reduce", "slicing", "joining")),
     *(f"{_native.__name__}.{name}" for name in ("activation", "elementwise", "reshape", "blend", "interpolation")),
     *(f"{__name__}.{name}" for name in ("comparison", "unary", "scans", "gather", "tiling", "sorting")),

@@ -1,4 +1,4 @@
-"""Checks on the operands of image and detection operators."""
+"""Reading and checking operands."""
 
 from itertools import accumulate
 
@@ -6,6 +6,14 @@ import numpy as np
 
 from .._native.operator import Operator
 from ..framework import Error
+
+_VALUE_LISTS = ("values", "fp32_values", "int64_values", "int32_values", "bool_values", "fp64_values", "fp16_values")
+
+
+def listed_values(op: Operator, dtype: np.dtype) -> np.ndarray:
+    """The tensor that an operator spells out in attributes, of which there is one for each data type."""
+    values = max((op.attr(name, []) for name in _VALUE_LISTS), key=len)
+    return np.asarray(values).astype(dtype).reshape(op.ints("shape", default=[]))
 
 
 def check_shape(name: str, array: np.ndarray, *dims: int | str) -> np.ndarray:

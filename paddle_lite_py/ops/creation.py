@@ -8,8 +8,7 @@ import numpy as np
 from .._native.operator import Operator, register
 from ..framework import Error
 from ..framework.limits import within_limits
-
-_VALUE_LISTS = ("values", "fp32_values", "int64_values", "int32_values", "bool_values", "fp64_values", "fp16_values")
+from ._operands import listed_values
 
 
 def requested_shape(op: Operator) -> list[int]:
@@ -24,12 +23,6 @@ def requested_shape(op: Operator) -> list[int]:
         raise Error(f"cannot make a tensor of shape {shape}")
     within_limits(shape, op.dtype_attr(default=np.float32))
     return shape
-
-
-def listed_values(op: Operator, dtype: np.dtype) -> np.ndarray:
-    """The tensor that an operator spells out in attributes, of which there is one for each data type."""
-    values = max((op.attr(name, []) for name in _VALUE_LISTS), key=len)
-    return np.asarray(values).astype(dtype).reshape(op.ints("shape", default=[]))
 
 
 def _filled(shape: Any, value: Any, dtype: np.dtype) -> np.ndarray:

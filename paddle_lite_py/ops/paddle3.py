@@ -131,21 +131,6 @@ class InterpAntialias(Operator):
         return weights / weights.sum(1, keepdims=True)
 
 
-@register("array_pop")
-class ArrayPop(Operator):
-    """Out is an element of tensor array X, and Rest the array without it."""
-
-    pure = False
-
-    def compute(self) -> None:
-        tensors, index = list(self.input_vars("X")[0].get_lod_tensor_array()), self.attr("index", -1)
-        if not -len(tensors) <= index < len(tensors):
-            raise Error(f"index {index} is out of range for an array of {len(tensors)}")
-        taken = tensors.pop(index)
-        self.set_output("Out", np.asarray(taken), taken.lod())
-        self.output_vars("Rest")[0]._value = tensors
-
-
 @register("slice_array")
 class SliceArray(Operator):
     pure = False

@@ -2,41 +2,40 @@
 
 import numpy as np
 
-from ..framework import ProgramDesc, Scope, dataflow
-from ..framework.descs import BOOKKEEPING_ATTRS
-from . import attention, blend, decomposed, epilogue, layout, quantized, simplify
-from .graph import Graph, Workspace
+from ..framework import ProgramDesc, Scope
+from ..graph.graph import Graph
+from ..graph.lifting import lift
+from ..graph.lowering import lower
+from . import attention, blend, branches, decomposed, epilogue, layout, loops, quantized, simplify
+from .dead_code import drop_dead_code
 from .order import bring_readers_close
-from .renaming import name_carried_values, rename_rewritten
-from .shape_hints import fill_unknown_shapes
-
-_PHASES = (
-    (simplify.RULES, quantized.LOWERING, decomposed.RULES),
-    (simplify.RULES, attention.RULES, epilogue.INTO_WEIGHTED),
-    (layout.RULES, simplify.MOVEMENT),
-    (blend.RULES,),
-    (epilogue.INTO_ELEMENTWISE, quantized.MARKING),
-)
+from .rules import apply_rules
 
 
 def optimize(origin: ProgramDesc, scope: Scope) -> ProgramDesc:
     """A faster program with the same answers. The constants that it adds go into `scope`."""
-    program = origin.copy()
-    for op in (op for block in program.blocks for op in block.ops):
-        op.attrs = {name: value for name, value in op.attrs.items() if name not in BOOKKEEPING_ATTRS}
-    workspace = Workspace(program, scope)
-    reachable = dataflow.reachable_blocks(program)
-    owners = {child: op for index in reachable for op in program.blocks[index].ops for child in dataflow.sub_blocks(op)}
-    for index in reachable:
-        shared = dataflow.shared_with_owner(owners[index]) if index in owners else set()
-        rename_rewritten(workspace, program.blocks[index], shared)
-        if index in owners:
-            name_carried_values(workspace, program.blocks[index])
-        fill_unknown_shapes(workspace, program.blocks[index])
-        graph = Graph(workspace, program.blocks[index], shared)
-        with np.errstate(all="ignore"):
-            for phase in _PHASES:
-                graph.rewrite([rule for rules in phase for rule in rules])
-        program.blocks[index].ops = bring_readers_close(graph)
-    workspace.finish()
-    return program
+    graph = lift(origin, scope)
+    has_blocks = len(origin.blocks) > 1
+    with np.errstate(all="ignore"):
+        if has_blocks:
+            apply_rules(graph, branches.RULES)
+        drop_dead_code(graph)
+        apply_rules(graph, simplify.RULES + quantized.LOWERING + decomposed.RULES)
+        if has_blocks:
+            _tidy_loops(graph)
+        apply_rules(graph, simplify.RULES + attention.RULES + epilogue.INTO_WEIGHTED)
+        apply_rules(graph, layout.RULES + simplify.MOVEMENT)
+        apply_rules(graph, blend.RULES)
+        apply_rules(graph, epilogue.INTO_ELEMENTWISE + quantized.MARKING + simplify.SHARING)
+        if has_blocks:
+            loops.hoist_invariants(graph)
+            apply_rules(graph, loops.GROWTH)
+    bring_readers_close(graph)
+    return lower(graph)
+
+
+def _tidy_loops(graph: Graph) -> None:
+    """Before fusion, which would otherwise merge what does not change into what does."""
+    apply_rules(graph, loops.RULES)
+    drop_dead_code(graph)
+    loops.hoist_invariants(graph)

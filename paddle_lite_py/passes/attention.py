@@ -1,8 +1,10 @@
 """matmul, softmax, matmul as one operator that keeps the scores in cache and reads its operands through transposes."""
 
 from ..framework import OpDesc
-from .graph import Graph, Rule, result_of, rule
-from .patterns import MATMULS, TRANSPOSES, as_scaled, matmul_transposes, operand_orders, redirected
+from ..graph.graph import Graph
+from ..graph.regions import result_of
+from .patterns import MATMULS, TRANSPOSES, as_scaled, matmul_transposes, operand_orders, permutation, redirected
+from .rules import Rule, rule
 
 RULES: list[Rule] = []
 
@@ -20,8 +22,8 @@ def _operand(
     if transposed:
         axes[-2:] = axes[:-3:-1]
     name, factor = _unscaled(graph, name)
-    while (transpose := graph.sole_producer(name, *TRANSPOSES)) and len(transpose.attrs["axis"]) == rank:
-        merged = [transpose.attrs["axis"][axis] % rank for axis in axes]
+    while (transpose := graph.sole_producer(name, *TRANSPOSES)) and len(inner := permutation(transpose) or ()) == rank:
+        merged = [inner[axis] for axis in axes]
         if rank - 1 not in merged[-1 if rows_contiguous else -2 :]:
             break
         (name, inner_factor), axes = _unscaled(graph, transpose.input("X")[0]), merged
@@ -65,8 +67,8 @@ def fuse_attention(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 
 @rule(RULES, *TRANSPOSES)
 def absorb_result_transpose(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    attention, axes = graph.sole_producer(op.input("X")[0], "attention"), op.attrs["axis"]
-    if attention is None or "out_axes" in attention.attrs or axes[-1] != len(axes) - 1 or min(axes) < 0:
+    attention, axes = graph.sole_producer(op.input("X")[0], "attention"), permutation(op)
+    if attention is None or "out_axes" in attention.attrs or not axes or axes[-1] != len(axes) - 1:
         return None
     fused = redirected(attention, result_of(op))
     fused.attrs["out_axes"] = list(axes)

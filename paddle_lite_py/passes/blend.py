@@ -1,9 +1,13 @@
 """Squeeze-excite gates and feature pyramid sums on channels-last images, as operators that can run in a chain."""
 
+import numpy as np
+
 from ..framework import OpDesc
+from ..graph.graph import Graph
+from ..graph.regions import result_of
 from .epilogue import is_linear
-from .graph import Graph, Rule, result_of, rule
 from .patterns import CONVS, NEAREST, is_global_pool, is_nchw, is_pointwise, only_input, operand_orders, redirected
+from .rules import Rule, rule
 
 RULES: list[Rule] = []
 
@@ -101,10 +105,12 @@ def average_before_widening(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     conv = graph.producer(op.input("X")[0], *CONVS)
     if conv is None or not is_global_pool(op) or op.attrs.get("pooling_type") != "avg" or is_nchw(op) or is_nchw(conv):
         return None
-    outputs, inputs = (graph.shape(conv.input("Filter")[0]) or ())[:2]
-    if not is_linear(conv) or not is_pointwise(graph, conv) or inputs > outputs:
+    if not is_linear(conv) or not is_pointwise(graph, conv):
         return None
-    pool = redirected(op, graph.new_variable(conv.input("Input")[0], (-1, 1, 1, inputs)))
+    outputs, inputs = np.shape(graph.constant_input(conv, "Filter"))[:2]
+    if inputs > outputs:
+        return None
+    pool = redirected(op, graph.new_variable(conv.input("Input")[0]))
     pool.inputs["X"] = conv.input("Input")
     small = redirected(conv, result_of(op))
     small.inputs["Input"] = pool.output("Out")

@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from ..framework import OpDesc
-from .graph import Graph, Rule, result_of, rule
+from ..graph.graph import Graph
+from ..graph.regions import result_of
 from .patterns import Scaled, only_input, operand_orders, redirected, through_scale, unary
+from .rules import Rule, rule
 
 RULES: list[Rule] = []
 
@@ -29,7 +31,7 @@ def self_gated_activation(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
             found = _gated_form(graph, value.source, function, argument, gate)
             if found is not None:
                 op_type, attrs, factor = found
-                plain = graph.new_variable(result_of(op), graph.shape(result_of(op)))
+                plain = graph.new_variable(result_of(op))
                 scale = unary("scale", plain, result_of(op), scale=factor * value.factor * gate.factor)
                 return [unary(op_type, value.source, plain, **attrs), scale]
     return None
@@ -69,7 +71,7 @@ def _gated_form(graph: Graph, x: str, function: OpDesc, argument: str, gate: Sca
         )
     elif function.type == "relu6":
         top = attrs.get("threshold", 6.0)
-    elif function.type == "clip" and attrs["min"] == 0:
+    elif function.type == "clip" and attrs.get("min") == 0 and "max" in attrs:
         top = attrs["max"]
     else:
         return None
@@ -111,7 +113,7 @@ def _last_axis_mean_of(graph: Graph, name: str, rank: int) -> str | None:
         op is None
         or not op.attrs.get("keep_dim")
         or op.attrs.get("reduce_all")
-        or op.attrs["dim"] not in ([-1], [rank - 1])
+        or op.attrs.get("dim") not in ([-1], [rank - 1])
     ):
         return None
     return only_input(op)

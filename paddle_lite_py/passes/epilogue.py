@@ -10,7 +10,8 @@ from .._native.activation import ACTIVATION_TYPES, EPILOGUE_ATTRS
 from .._native.elementwise import batch_norm_coefficients, uses_batch_statistics
 from ..framework import OpDesc
 from ..framework.broadcast import aligned_shapes
-from .graph import Graph, Rule, result_of, rule
+from ..graph.graph import Graph
+from ..graph.regions import result_of
 from .patterns import (
     ARITHMETIC,
     CONVS,
@@ -22,6 +23,7 @@ from .patterns import (
     operand_orders,
     redirected,
 )
+from .rules import Rule, rule
 
 INTO_WEIGHTED: list[Rule] = []
 INTO_ELEMENTWISE: list[Rule] = []
@@ -166,22 +168,31 @@ def fold_post_scale(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     return _with_post_scale(op, _weighted_producer(graph, op.input("X")[0]))
 
 
+def _may_broadcast(graph: Graph, a: str, b: str) -> bool:
+    """A fused sum that broadcasts is right but slow, so even what the file declares is reason enough to leave it."""
+    if graph.rank(a) is None or graph.rank(a) != graph.rank(b):
+        return True
+    declared = [getattr(graph.values.declared.get(name), "shape", None) for name in (a, b)]
+    for first, second in ((graph.shape(a), graph.shape(b)), declared):
+        if any((x == 1) != (y == 1) for x, y in zip(first or (), second or (), strict=False)):
+            return True
+    return False
+
+
 @rule(INTO_WEIGHTED, "elementwise_add")
 def fold_residual(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     candidates = []
     for source, other in operand_orders(op):
-        producer, shape, other_shape = _weighted_producer(graph, source), graph.shape(source), graph.shape(other)
+        producer = _weighted_producer(graph, source)
         if producer is None or producer.type in TRANSPOSED_CONVS or producer.input("ResidualData") or source == other:
             continue
         if "levels" in producer.attrs:
             continue
-        if shape is None or other_shape is None or len(shape) != len(other_shape) or not graph.is_float32(other):
+        if _may_broadcast(graph, source, other) or not graph.is_float32(other):
             continue
         # An enlarged image is better added by a blend, which never writes it out.
         enlarged = graph.sole_producer(other, "nearest_interp", "nearest_interp_v2") is not None
-        if not enlarged and all(
-            a == b or (-1 in (a, b) and 1 not in (a, b)) for a, b in zip(shape, other_shape, strict=True)
-        ):
+        if not enlarged:
             candidates.append((graph.serial(producer), producer, other))
     if not candidates:
         return None

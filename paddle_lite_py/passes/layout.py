@@ -5,10 +5,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._native.activation import ACTIVATION_TYPES
+from .._native.operator import normalize_axis
 from ..framework import OpDesc
 from ..framework.broadcast import aligned_shapes
-from .graph import Graph, Rule, result_of, rule
-from .patterns import ARITHMETIC, CONVS, INTERPOLATIONS, TRANSPOSED_CONVS, TRANSPOSES, is_nchw, only_input, unary
+from ..graph.graph import Graph
+from ..graph.regions import result_of
+from .patterns import (
+    ARITHMETIC,
+    CONVS,
+    INTERPOLATIONS,
+    TRANSPOSED_CONVS,
+    TRANSPOSES,
+    is_nchw,
+    only_input,
+    permutation,
+    unary,
+)
+from .rules import Rule, rule
 
 RULES: list[Rule] = []
 
@@ -21,12 +34,7 @@ _MAX_PLANAR_CHANNELS = 4
 def _existing_twin(graph: Graph, name: str) -> str | None:
     """The channels-last variable that `name` is a transpose of."""
     transpose = graph.producer(name, *TRANSPOSES)
-    return transpose.input("X")[0] if transpose and transpose.attrs.get("axis") == _TO_FIRST else None
-
-
-def _new_twin(graph: Graph, name: str) -> str:
-    shape = graph.shape(name)
-    return graph.new_variable(name, tuple(shape[axis] for axis in _TO_LAST) if shape and len(shape) == 4 else (-1,) * 4)
+    return transpose.input("X")[0] if transpose and permutation(transpose) == _TO_FIRST else None
 
 
 def _wrapped(graph: Graph, op: OpDesc, slots: Sequence[str], **attrs: object) -> list[OpDesc] | None:
@@ -50,10 +58,10 @@ def _wrapped(graph: Graph, op: OpDesc, slots: Sequence[str], **attrs: object) ->
             if twin is None and (constant := graph.constant(name)) is not None:
                 twin = graph.new_constant(name, np.ascontiguousarray(constant.transpose(_TO_LAST)))
             if twin is None:
-                twin = made[name] = graph.cache["twin", name] = _new_twin(graph, name)
+                twin = made[name] = graph.cache["twin", name] = graph.new_variable(name)
                 before.append(unary("transpose2", name, twin, axis=_TO_LAST))
             inner.inputs[slot][position] = twin
-    inner.outputs = {result_slot: [_new_twin(graph, name) for name in results]}
+    inner.outputs = {result_slot: [graph.new_variable(name) for name in results]}
     after = [
         unary("transpose2", twin, name, axis=_TO_FIRST) for twin, name in zip(inner.output_names, results, strict=True)
     ]
@@ -65,9 +73,7 @@ def _follows_twin(graph: Graph, op: OpDesc, slot: str = "X") -> bool:
 
 
 def _moved(axis: int) -> int:
-    if not -4 <= axis < 4:
-        raise IndexError(axis)
-    return _TO_FIRST[axis]
+    return _TO_FIRST[normalize_axis(axis, 4)]
 
 
 @rule(RULES, *CONVS, *TRANSPOSED_CONVS)
@@ -110,7 +116,7 @@ def arithmetic(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
         if constant is not None:
             op.inputs[slot] = [graph.new_constant(name, constant.reshape(aligned))]
         elif len(shape) == 2 and op.attrs.get("axis") == 0:
-            op.inputs[slot] = [graph.new_variable(name, aligned)]
+            op.inputs[slot] = [graph.new_variable(name)]
             before.append(unary("unsqueeze2", name, op.inputs[slot][0], axes=[2, 3]))
         else:
             return None
@@ -129,7 +135,7 @@ def along_axis(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 
 @rule(RULES, "slice", "strided_slice")
 def sliced(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    if not _follows_twin(graph, op, "Input") or op.attrs.get("decrease_axis"):
+    if not _follows_twin(graph, op, "Input") or op.attrs.get("decrease_axis") or "axes" not in op.attrs:
         return None
     return _wrapped(graph, op, ["Input"], axes=[_moved(axis) for axis in op.attrs["axes"]])
 
@@ -154,31 +160,39 @@ def shape_of_twin(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     return [OpDesc("shape", {"Input": [twin]}, op.outputs, {**op.attrs, "axes": _TO_FIRST})]
 
 
-def _channel_shuffle_groups(graph: Graph, op: OpDesc) -> tuple[str, int] | None:
-    """(input, groups), for the operator itself or for reshape, transpose, reshape."""
-    if op.type != "reshape2":
-        return (op.input("X")[0], op.attrs.get("group") or op.attrs["groups"]) if is_nchw(op) else None
+@rule(RULES, "shuffle_channel", "channel_shuffle")
+def channel_shuffle(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
+    groups = op.attrs.get("group") or op.attrs.get("groups")
+    if not groups or not is_nchw(op) or not _follows_twin(graph, op):
+        return None
+    return _shuffled(graph, op.input("X")[0], result_of(op), {}, {"groups": groups})
+
+
+@rule(RULES, "reshape2")
+def spelled_out_shuffle(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     transpose = graph.sole_producer(op.input("X")[0], *TRANSPOSES)
     split = graph.sole_producer(transpose.input("X")[0], "reshape2") if transpose else None
-    if transpose is None or split is None or transpose.attrs["axis"] != [0, 2, 1, 3, 4]:
+    if split is None or permutation(transpose) != [0, 2, 1, 3, 4] or not _follows_twin(graph, split):
         return None
-    source = split.input("X")[0]
-    before, grouped, after = (graph.shape(name) or () for name in (source, result_of(split), result_of(op)))
-    # Only sizes that the program declares prove that the pixels stay where they are.
-    if len(before) != 4 or min(before[1:] + grouped[1:]) < 1 or after[1:] != before[1:] or grouped[3:] != before[2:]:
+    before, grouped, after = (
+        graph.shape(name) or () for name in (split.input("X")[0], result_of(split), result_of(op))
+    )
+    if len(before) != 4 or len(after) != 4 or len(grouped) != 5 or any(map(graph.is_needed, op.output("XShape"))):
         return None
-    return (source, grouped[1]) if grouped[1] * grouped[2] == before[1] else None
+    if not 0 < grouped[1] * grouped[2] == before[1] == after[1] or any(
+        "@" in slot for slot in (*split.inputs, *op.inputs)
+    ):
+        return None
+    inputs = {"Grouped": _shape_tensors(split), "Shape": _shape_tensors(op)}
+    attrs = {"grouped": split.attrs.get("shape", []), "shape": op.attrs.get("shape", [])}
+    return _shuffled(graph, split.input("X")[0], result_of(op), inputs, attrs)
 
 
-@rule(RULES, "shuffle_channel", "channel_shuffle", "reshape2")
-def channel_shuffle(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    found = _channel_shuffle_groups(graph, op)
-    if found is None or (twin := _existing_twin(graph, found[0])) is None:
-        return None
-    grouped, swapped, merged = graph.new_variable(twin), graph.new_variable(twin), _new_twin(graph, result_of(op))
-    return [
-        unary("reshape2", twin, grouped, shape=[0, 0, 0, found[1], -1]),
-        unary("transpose2", grouped, swapped, axis=[0, 1, 2, 4, 3]),
-        unary("flatten_contiguous_range", swapped, merged, start_axis=3, stop_axis=4),
-        unary("transpose2", merged, result_of(op), axis=_TO_FIRST),
-    ]
+def _shape_tensors(reshape: OpDesc) -> list[str]:
+    return reshape.input("ShapeTensor") or reshape.input("Shape")
+
+
+def _shuffled(
+    graph: Graph, source: str, result: str, inputs: dict[str, list[str]], attrs: dict[str, object]
+) -> list[OpDesc] | None:
+    return _wrapped(graph, OpDesc("shuffle_pixels", {"X": [source], **inputs}, {"Out": [result]}, attrs), ["X"])

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..framework import OpDesc
-from .graph import Graph, result_of
+from ..graph.graph import Graph
+from ..graph.regions import result_of
 
 CONVS = ("conv2d", "depthwise_conv2d")
 TRANSPOSED_CONVS = ("conv2d_transpose", "depthwise_conv2d_transpose")
@@ -30,6 +31,15 @@ def redirected(op: OpDesc, result: str) -> OpDesc:
     copy = op.copy()
     copy.outputs = {slot: [result] for slot, names in op.outputs.items() if names == [result_of(op)]}
     return copy
+
+
+def permutation(op: OpDesc | None) -> list[int] | None:
+    """The axes of a transpose, counted from the front, if an attribute gives them."""
+    given = None if op is None or op.type not in TRANSPOSES else op.attrs.get("axis")
+    if not isinstance(given, list | tuple):
+        return None
+    axes = [axis + len(given) if axis < 0 else axis for axis in given]
+    return axes if sorted(axes) == list(range(len(axes))) else None
 
 
 def operand_orders(op: OpDesc) -> tuple[tuple[str, str], tuple[str, str]]:

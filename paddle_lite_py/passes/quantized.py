@@ -6,8 +6,11 @@ import numpy as np
 
 from ..framework import OpDesc
 from ..framework.limits import top_level
-from .graph import Graph, Rule, result_of, rule
+from ..graph.graph import Graph
+from ..graph.regions import result_of
 from .patterns import CONVS, TRANSPOSES, as_scaled, redirected, unary
+from .rules import Rule, rule
+from .simplify import share_result
 
 LOWERING: list[Rule] = []
 MARKING: list[Rule] = []
@@ -17,9 +20,9 @@ _TIES_AWAY = 1 + 2**-22
 
 
 def _top_level(op: OpDesc) -> int:
-    if not (top := top_level(op.attrs.get("bit_length", 8))):
-        raise ValueError("one bit leaves no level but zero")
-    return op.attrs.get("qmax") or top
+    """0 if there is no level but zero."""
+    bits = op.attrs.get("bit_length", 8)
+    return (op.attrs.get("qmax") or top_level(bits)) if 1 < bits <= 16 else 0
 
 
 def _stored_range(graph: Graph, op: OpDesc, slot: str) -> float | None:
@@ -53,7 +56,7 @@ def quantize(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
         _stored_range(graph, op, "Scale" if linear else "InScale"),
         op.attrs.get("round_type", int(not linear)),
     )
-    if scale is None or round_type not in (0, 1) or top & (top + 1):
+    if scale is None or round_type not in (0, 1) or not top or top & (top + 1):
         return None
     factor, low = (top / scale * _TIES_AWAY, -top) if round_type else (top / scale, -top - 1)
     step = scale / top if "dequantize" in op.type else 1.0
@@ -64,16 +67,19 @@ def quantize(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 def dequantize(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     if (scale := _stored_range(graph, op, "Scale")) is None:
         return None
-    top = _top_level(op) if op.type == "dequantize_linear" else op.attrs["max_range"]
-    return [unary("scale", op.input("X")[0], result_of(op), scale=scale / top)]
+    top = _top_level(op) if op.type == "dequantize_linear" else op.attrs.get("max_range")
+    return [unary("scale", op.input("X")[0], result_of(op), scale=scale / top)] if top else None
 
 
 @rule(LOWERING, "fake_channel_wise_dequantize_max_abs")
 def dequantize_product(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
+    bits = op.attrs.get("quant_bits", [])[:2]
+    if len(op.input("Scales")) != 2 or len(bits) != 2 or not all(1 < each <= 16 for each in bits):
+        return None
     channel_scales, input_scale = (graph.constant(name) for name in op.input("Scales"))
     if channel_scales is None or input_scale is None or input_scale.size != 1:
         return None
-    tops = math.prod(map(top_level, op.attrs["quant_bits"][:2]))
+    tops = math.prod(map(top_level, bits))
     factors = graph.new_constant("scale", (channel_scales.ravel() * (input_scale.item() / tops)).astype(np.float32))
     inputs = {"X": op.input("X"), "Y": [factors]}
     return [
@@ -94,15 +100,8 @@ def scale_the_step(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     return [fused]
 
 
-@rule(LOWERING, "round_to_levels")
-def round_once(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    """Exporters quantise a value again for each of its readers."""
-    key = (op.input("X")[0], *op.attrs["levels"])
-    earlier = graph.producer(graph.cache.get(key, ""), "round_to_levels")
-    if earlier is not None and earlier is not op and (earlier.inputs, earlier.attrs) == (op.inputs, op.attrs):
-        return graph.forward(result_of(op), result_of(earlier))
-    graph.cache[key] = result_of(op)
-    return None
+# Exporters quantise a value again for each of its readers, and only one rounding can join its producer.
+rule(LOWERING, "round_to_levels")(share_result)
 
 
 def _as_levels(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -3,50 +3,85 @@
 import numpy as np
 
 from .. import ops
+from .._native.operator import has_own_compute
 from .._native.reshape import dropout_factor
-from ..framework import LoDTensor, OpDesc, Scope
-from .graph import Graph, Rule, result_of, rule
-from .patterns import MATMULS, TRANSPOSES, as_scaled, matmul_transposes, only_input, operand_orders, unary
+from ..framework import Error, OpDesc, Scope
+from ..framework.access import array_in, array_of, held_by, hold, lod_of, tensor_of
+from ..framework.dtypes import code_of
+from ..graph.graph import Graph
+from ..graph.regions import result_of
+from .patterns import MATMULS, TRANSPOSES, as_scaled, matmul_transposes, only_input, operand_orders, permutation, unary
+from .rules import Rule, rule
 
 RULES: list[Rule] = []
 MOVEMENT: list[Rule] = []
+SHARING: list[Rule] = []
 
 # A constant may grow to this many values; a larger one is cheaper to make when the model runs than to keep.
 _MAX_GROWN_CONSTANT = 1 << 22
+_PLAIN = (bool, int, float, str, list, dict)
 
 
 @rule(RULES)
 def fold_constants(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    tensors = {}
-    for name in op.input_names:
-        if (tensor := graph.constant_tensor(name)) is None:
-            return None
-        tensors[name] = tensor
-    if op.type == "assign" and graph.is_pinned(result_of(op)):
+    constants = graph.values.constants
+    if not all(name in constants for name in op.input_names):
+        return None
+    tensors = {name: constants[name] for name in op.input_names}
+    wanted = [name for name in op.output_names if name not in tensors and graph.is_needed(name)]
+    limit = max(_MAX_GROWN_CONSTANT, sum(np.size(tensor) for tensor in tensors.values()))
+    if any(isinstance(size := graph.type(name).size, int) and size > limit for name in wanted):
         return None
     scope = Scope()
     for name, tensor in tensors.items():
-        scope.var(name)._value = LoDTensor(tensor._array, tensor._lod)
-    ops.create(op, scope).run()
-    results = {
-        name: scope.var(name).get_tensor() for name in op.output_names if name not in tensors and graph.is_needed(name)
-    }
-    limit = max(_MAX_GROWN_CONSTANT, sum(np.size(tensor) for tensor in tensors.values()))
-    if any(tensor._array is None or tensor._array.size > limit for tensor in results.values()):
+        hold(scope.var(name), tensor_of(array_of(tensor), lod_of(tensor)))
+    try:
+        ops.create(op, scope).run()
+    except Error:
+        # It may be in a branch that is never taken. If not, the run reports this.
         return None
-    for tensor in results.values():
-        tensor._array = np.require(tensor._array, requirements="C")
-    return [new for name, tensor in results.items() for new in graph.forward(name, graph.new_constant(name, tensor))]
+    arrays = {name: array_in(scope.var(name)) for name in wanted}
+    if any(array is None or array.size > limit for array in arrays.values()):
+        return None
+    for name, array in arrays.items():
+        graph.forward(name, graph.new_constant(name, np.asarray(array), lod_of(held_by(scope.var(name)))))
+    return []
+
+
+@rule(SHARING)
+def share_result(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
+    """An operator that repeats an earlier one. Exporters compute a value again for each of its readers."""
+    first = next(iter(op.input_names), None)
+    if first is None or graph.constant(first) is not None or not op.output_names:
+        return None
+    key = (op.type, *op.input_names, *op.attrs.get("levels", ()))
+    earlier = graph.producer(graph.cache.get(key, ""))
+    if earlier is None or earlier is op or not _does_the_same(earlier, op):
+        graph.cache[key] = result_of(op)
+        return None
+    for name, twin in zip(op.output_names, earlier.output_names, strict=True):
+        graph.forward(name, twin)
+    return []
+
+
+def _does_the_same(a: OpDesc, b: OpDesc) -> bool:
+    known = ops._find(a.type)
+    if known is None or has_own_compute(known) or (a.type, a.inputs) != (b.type, b.inputs):
+        return False
+    # Attributes may be arrays, and 0.0 equals -0.0.
+    same_attrs = all(isinstance(value, _PLAIN) for value in a.attrs.values()) and repr(a.attrs) == repr(b.attrs)
+    return same_attrs and [(s, len(n)) for s, n in a.outputs.items()] == [(s, len(n)) for s, n in b.outputs.items()]
 
 
 @rule(RULES, "assign", "share_data")
 def drop_copy(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    return None if graph.is_pinned(result_of(op)) else graph.forward(result_of(op), op.input("X")[0])
+    return graph.forward(result_of(op), op.input("X")[0]) if op.input("X") else None
 
 
 @rule(RULES, "cast")
-def drop_float_cast(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    same = op.attrs.get("in_dtype") == op.attrs["out_dtype"] == 5 and graph.is_float32(op.input("X")[0])
+def drop_idle_cast(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
+    dtype = graph.type(op.input("X")[0]).dtype
+    same = dtype is not None and op.attrs.get("in_dtype") == op.attrs.get("out_dtype") == code_of(dtype)
     return graph.forward(result_of(op), op.input("X")[0]) if same else None
 
 
@@ -72,6 +107,8 @@ def scalar_arithmetic_to_scale(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
         if constant.ndim > (graph.rank(source) or 0) or (swapped and op.type == "elementwise_div"):
             continue
         value = constant.item()
+        if op.type == "elementwise_div" and not value:
+            continue
         if op.type == "elementwise_div":
             factor, shift = 1 / value, 0.0
         elif op.type == "elementwise_sub":
@@ -125,15 +162,16 @@ def constant_product_to_fc(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 @rule(RULES, *TRANSPOSES)
 @rule(MOVEMENT, *TRANSPOSES)
 def merge_transposes(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    axes, source = op.attrs["axis"], op.input("X")[0]
-    if any(map(graph.is_needed, op.output("XShape"))) or sorted(axes) != list(range(len(axes))):
+    axes, source = permutation(op), op.input("X")[0]
+    if axes is None or any(map(graph.is_needed, op.output("XShape"))):
         return None
     if axes == sorted(axes) and graph.rank(source) == len(axes):
         return graph.forward(result_of(op), source)
     inner = graph.producer(source, *TRANSPOSES)
-    if inner is None or sorted(inner.attrs["axis"]) != sorted(axes):
+    inner_axes = permutation(inner)
+    if inner is None or inner_axes is None or len(inner_axes) != len(axes):
         return None
-    merged = [inner.attrs["axis"][axis] for axis in axes]
+    merged = [inner_axes[axis] for axis in axes]
     if merged == sorted(merged):
         return graph.forward(result_of(op), inner.input("X")[0])
     return [unary("transpose2", inner.input("X")[0], result_of(op), axis=merged)]
@@ -143,13 +181,13 @@ def merge_transposes(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 def pixels_to_tokens(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     """[N, H, W, C] -> [N, C, H, W] -> [N, C, H * W] -> [N, H * W, C] moves nothing."""
     flatten = graph.producer(op.input("X")[0], "flatten_contiguous_range")
-    if op.attrs["axis"] != [0, 2, 1] or flatten is None or only_input(flatten) is None:
+    if permutation(op) != [0, 2, 1] or flatten is None or only_input(flatten) is None:
         return None
     inner = graph.producer(flatten.input("X")[0], "transpose2")
     if (
         inner is None
-        or inner.attrs["axis"] != [0, 3, 1, 2]
-        or (flatten.attrs["start_axis"] % 4, flatten.attrs["stop_axis"] % 4) != (2, 3)
+        or permutation(inner) != [0, 3, 1, 2]
+        or (flatten.attrs.get("start_axis", 1) % 4, flatten.attrs.get("stop_axis", 1) % 4) != (2, 3)
     ):
         return None
     return [unary("flatten_contiguous_range", inner.input("X")[0], result_of(op), start_axis=1, stop_axis=2)]

@@ -1,120 +1,61 @@
-"""One block, ready to run."""
+"""Bind a program's blocks to a scope, as steps that the engine can run."""
 
 from __future__ import annotations
 
-import time
+from collections import defaultdict
 from collections.abc import Set
-from dataclasses import dataclass
 
 from .. import ops
+from .._native.block import Block
+from .._native.cell import Cells
+from .._native.compiled import ControlOperator
 from .._native.context import Context
-from .._native.operator import Operator
-from .._native.planned import Declined, PlannedOperator
-from ..framework import LoDTensor, ProgramDesc, Scope, dataflow
-from .schedule import Scheduler, Step
-
-# How many times over a block's operators may be put into new segments because one of them declined.
-_MOST_CUTS = 8
+from .._native.operator import has_own_compute
+from .._native.steps import Step
+from ..framework import ProgramDesc, Scope, dataflow
+from ..framework.descs import LOOP_INVARIANT
+from .schedule import Scheduler
 
 
-@dataclass(slots=True)
-class _Declining:
-    """Stands in for a segment while its operators move to new ones, so that after Ctrl-C the move starts again."""
+def bind_blocks(program: ProgramDesc, scope: Scope, context: Context, kept: Set[str] | None) -> dict[int, Block]:
+    """The blocks that can run, by index. `scope` holds block 0's variables, of which those in `kept` outlast a run.
 
-    operator: Operator
-
-    def run(self) -> None:
-        raise Declined(self.operator)
-
-
-class BlockRunner:
-    """The operators of a block, bound to a scope that holds the block's own variables.
-
-    With `planned`, they run in segments, and of those variables only the ones in `kept` remain afterwards.
+    With None, operators run one at a time, and every variable keeps its value.
     """
-
-    def __init__(
-        self,
-        program: ProgramDesc,
-        index: int,
-        scope: Scope,
-        context: Context,
-        planned: bool,
-        kept: Set[str],
-        not_tensors: Set[str] | None = None,
-    ) -> None:
-        block = program.blocks[index]
-        not_tensors = dataflow.non_tensor_names(program) if not_tensors is None else not_tensors
-        self.scope = scope
-        self._context = context
-        for var in block.vars:
-            if not var.persistable:
-                scope.var(var.name)
-        self._arrays = [scope.var(v.name) for v in block.vars if v.kind == "lod_tensor_array" and not v.persistable]
-        self.operators = [ops.create(desc, scope) for desc in block.ops]
-        self.children: dict[int, BlockRunner] = {}
-        for desc, operator in zip(block.ops, self.operators, strict=True):
-            operator._context = context
-            for child in dataflow.sub_blocks(desc):
-                runner = BlockRunner(
-                    program, child, scope.new_scope(), context, planned, dataflow.shared_with_owner(desc), not_tensors
-                )
-                operator._blocks[child] = runner
-                self.children.update({child: runner, **runner.children})
-        if planned:
-            # The context of another device brings its own.
-            scheduler = getattr(context, "scheduler", Scheduler)
-            self._scheduler = scheduler(program, index, self.operators, scope, context, kept, not_tensors)
-            self._steps = self._scheduler.steps(0, len(self.operators))
-            self._cutting_budget = _MOST_CUTS * len(self.operators)
-        else:
-            self._steps = [Step(operator, at, at + 1, []) for at, operator in enumerate(self.operators)]
-
-    def __del__(self) -> None:
-        for operator in getattr(self, "operators", ()):
-            if isinstance(operator, PlannedOperator):
-                operator.release()
-
-    def run(self) -> None:
-        for variable in self._arrays:
-            variable._value = []
-        self._run_steps(self._steps)
-
-    def _run_steps(self, steps: list[Step]) -> None:
-        position, profile = 0, self._context.profile
-        while position < len(steps):
-            step = steps[position]
-            try:
-                if profile is not None and isinstance(step.runner, Operator):
-                    _run_timed(step.runner, profile)
-                else:
-                    step.runner.run()
-            except Declined as declined:
-                position = self._cut(steps, position, declined.args[0])
-                continue
-            for variable in step.finished:
-                if type(variable._value) is LoDTensor:
-                    variable._value._array = None
-            position += 1
-
-    def _cut(self, steps: list[Step], position: int, declining: Operator) -> int:
-        """Replace the step in which an operator declined, and return the position to go on from."""
-        step = steps[position]
-        step.runner = _Declining(declining)
-        self._scheduler.exclude(declining)
-        self._cutting_budget -= step.end - step.begin
-        # Cutting a long segment anew for each of many declines takes quadratic time. One pass finds them all.
-        singly = self._cutting_budget < 0 and step.end - step.begin > 1
-        for at in range(step.begin, step.end) if singly else ():
-            self._run_steps(self._scheduler.steps(at, at + 1))
-        pieces = self._scheduler.steps(step.begin, step.end)
-        steps[position : position + 1] = pieces
-        return position + len(pieces) if singly else position
+    binder = _Binder(program, context, singly=kept is None)
+    binder.bind(0, scope, kept or frozenset()).finish()
+    return binder.blocks
 
 
-def _run_timed(operator: Operator, profile: list[tuple[list[Operator], float, float]]) -> None:
-    recorded, started = len(profile), time.monotonic()
-    operator.run()
-    # A compiled operator records itself, as do those of a sub-block.
-    if len(profile) == recorded:
-        profile.append(([operator], started, time.monotonic()))
+class _Binder:
+    def __init__(self, program: ProgramDesc, context: Context, singly: bool) -> None:
+        self._program, self._context, self._singly = program, context, singly
+        self._cells, self._not_tensors = Cells(context.constants), dataflow.non_tensor_names(program)
+        self.blocks: dict[int, Block] = {}
+        # By the index of a loop's body, the steps that need run only once for all its turns.
+        self._invariant: dict[int, list[tuple[Block, Step]]] = defaultdict(list)
+
+    def bind(self, index: int, scope: Scope, kept: Set[str]) -> Block:
+        desc = self._program.blocks[index]
+        own = [var for var in desc.vars if not var.persistable]
+        variables = [scope.var(var.name) for var in own]
+        operators = [ops.create(op, scope) for op in desc.ops]
+        for op, operator in zip(desc.ops, operators, strict=True):
+            operator._context = self._context
+            is_compiled = isinstance(operator, ControlOperator) and not has_own_compute(type(operator))
+            for child in dataflow.sub_blocks(op):
+                shared = frozenset() if is_compiled else dataflow.shared_with_owner(op)
+                operator._blocks[child] = self.bind(child, scope.new_scope(), shared)
+        # The context of another device brings its own.
+        scheduler = getattr(self._context, "scheduler", Scheduler)
+        scheduled = list(scheduler(operators, self._cells, self._context, self._not_tensors, self._singly).steps())
+        temporary = None if self._singly else {variable for variable in variables if variable.name not in kept}
+        arrays = [scope.var(var.name) for var in own if var.kind == "lod_tensor_array"]
+        block = Block([step for step, _ in scheduled], scope, self._cells, self._context, temporary, arrays)
+        for step, (first, *_) in scheduled:
+            if type(loop := first.attrs.get(LOOP_INVARIANT)) is int:
+                self._invariant[loop].append((block, step))
+        for inner, step in self._invariant.pop(index, ()):
+            inner.run_once_per_loop(step, block)
+        self.blocks[index] = block
+        return block

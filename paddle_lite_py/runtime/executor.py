@@ -6,11 +6,13 @@ import copy
 from collections.abc import Mapping, Sequence
 
 from .. import ops
+from .._native.block import Block
 from .._native.context import Context
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, dataflow
+from ..framework.access import array_in, array_of, held_by, hold, lod_of, tensor_of
 from ..framework.locking import importing
 from ..framework.phases import split_init
-from .block import BlockRunner
+from .block import bind_blocks
 from .feeds import declared_inputs, with_declared_sizes
 from .settings import Runtime, Settings
 
@@ -91,8 +93,8 @@ class Executor:
     def _scope_with_own_state(self) -> Scope:
         scope = self._shared_scope.new_scope()
         for name in self._state:
-            state = getattr(self._shared_scope.find_var(name), "_value", None)
-            scope.var(name)._value = LoDTensor(state._array, state._lod) if isinstance(state, LoDTensor) else None
+            state = held_by(self._shared_scope.find_var(name))
+            hold(scope.var(name), tensor_of(array_of(state), lod_of(state)) if isinstance(state, LoDTensor) else None)
         return scope
 
     def _start(self, scope: Scope, twin: Context | None) -> None:
@@ -108,21 +110,21 @@ class Executor:
             self._context = DeviceContext(self.settings.threads, self._constants, twin, False, low_memory).open(
                 self.settings
             )
-        self._blocks: dict[int, BlockRunner] = {}
+        self._blocks: dict[int, Block] = {}
 
     def _bind(self) -> None:
-        ends = {*self._desc.input_names, *self._desc.output_names}
-        # A device runs nothing but plans, so there the program as saved is planned too, and keeps every variable.
-        planned = self._optimize or self.settings.device != "cpu"
-        kept = ends if self._optimize else ends.union(var.name for var in self._desc.blocks[0].vars)
-        main = BlockRunner(self._desc, 0, self.scope, self._context, planned, kept)
-        self._blocks = {0: main, **main.children}
+        kept: set[str] | None = {*self._desc.input_names, *self._desc.output_names}
+        if not self._optimize:
+            # A device runs nothing but plans, so there the program as saved is planned too.
+            kept = None if self.settings.device == "cpu" else {var.name for var in self._desc.blocks[0].vars}
+        self._blocks = bind_blocks(self._desc, self.scope, self._context, kept)
 
     def _run_init_operators(self) -> None:
         if self._init is not None:
             for var in self._init.blocks[0].vars:
                 self._shared_scope.var(var.name)
-            BlockRunner(self._init, 0, self._shared_scope, self._context, False, frozenset()).run()
+            # To the normal net, what this one writes is constant.
+            bind_blocks(self._init, self._shared_scope, Context(self.settings.threads), None)[0].run()
             self._init = None
 
     def run_init(self, shapes: Mapping[str, Sequence[int]] | None = None) -> None:
@@ -131,14 +133,14 @@ class Executor:
         Packing needs the inputs' shapes: from `shapes`, from the model, or from the tensors in the scope.
         """
         with importing:
-            from .rehearsal import prepare_weights
+            from .packing import pack_weights
 
         self._run_init_operators()
         if self.settings.device != "cpu":
             # Placing operators sends their weights. A scope of its own keeps the normal net's variables out of sight.
-            BlockRunner(self._desc, 0, self.scope.new_scope(), self._context, True, frozenset())
+            bind_blocks(self._desc, self.scope.new_scope(), self._context, frozenset())
         elif self._constants:
-            prepare_weights(self._desc, self.scope, self._context, shapes or {})
+            pack_weights(self._desc, self.scope, self._context, shapes or {})
 
     @property
     def prepared_bytes(self) -> int:
@@ -155,6 +157,8 @@ class Executor:
         try:
             self._blocks[index].run()
         except Error as error:
-            raise with_declared_sizes(error, self._inputs, self.scope) from error.__cause__
+            fed = {var.name: array_in(self.scope.find_var(var.name)) for var in self._inputs}
+            shapes = {name: array.shape for name, array in fed.items() if array is not None}
+            raise with_declared_sizes(error, self._inputs, shapes) from error.__cause__
         if self._context.low_memory:
             self._context.release_arena()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..framework import Error, LoDTensor, ProgramDesc, Scope, VarDesc
+from ..framework import Error, LoDTensor, ProgramDesc, VarDesc
 from ..framework.dtypes import from_bfloat16_bits, is_bfloat16
 
 # Grey, RGB and RGBA.
@@ -57,13 +57,12 @@ def check_shape(var: VarDesc, shape: tuple[int, ...]) -> None:
         raise Error(_difference(var.name, declared, shape))
 
 
-def with_declared_sizes(error: Error, inputs: list[VarDesc], scope: Scope) -> Error:
-    """The error of a failed run, with a note for each input in `scope` whose shape is not the declared one."""
+def with_declared_sizes(error: Error, inputs: list[VarDesc], shapes: Mapping[str, tuple[int, ...]]) -> Error:
+    """The error of a failed run, with a note for each input whose shape is not the declared one."""
     parts = [str(error)]
     for var in inputs:
-        fed = getattr(getattr(scope.find_var(var.name), "_value", None), "_array", None)
-        if fed is not None and var.shape is not None and not _fits(var.shape, fed.shape):
-            parts.append(_difference(var.name, var.shape, fed.shape))
+        if var.name in shapes and var.shape is not None and not _fits(var.shape, shapes[var.name]):
+            parts.append(_difference(var.name, var.shape, shapes[var.name]))
     return error if len(parts) == 1 else Error(". Note that ".join(parts))
 
 

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._native.cell import is_unshared
 from ..formats import Loader
 from ..framework import Error, LoDTensor, Program
+from ..framework.access import array_in, held_by, hold, lod_of, tensor_of
 from ..framework.locking import Locking, importing
 from ..framework.pruning import Names
 from .executor import Executor
@@ -97,36 +99,33 @@ class Predictor(Locking):
         """As `run`, but the outputs keep their LoD."""
         values = in_feed_order(self.input_names, feeds)
         tensors = [checked_feed(var, value) for var, value in zip(self._inputs, values, strict=True)]
-        scope = self._executor.scope
+        variables = [self._executor.scope.var(var.name) for var in self._inputs]
         with self._lock:
             try:
-                for var, tensor in zip(self._inputs, tensors, strict=True):
-                    scope.var(var.name)._value = tensor
+                for variable, tensor in zip(variables, tensors, strict=True):
+                    hold(variable, tensor)
                 self._executor.run_block(0)
                 return self._take_outputs()
             except MemoryError as error:
                 raise Error(f"out of memory: {error}") from None
             finally:
-                self._executor._context.fresh_arrays = []
-                for tensor in tensors:
-                    tensor._array = None
+                for variable in variables:
+                    hold(variable, None)
 
     def _take_outputs(self) -> list[LoDTensor]:
-        """An array that the last segment allocated is handed over. Any other may be a view of an input or a weight."""
-        scope, fresh = self._executor.scope, set(map(id, self._executor._context.fresh_arrays))
-        handed_over: dict[int, list[np.ndarray]] = {}
-        results = []
-        for name in self._outputs:
-            variable = scope.find_var(name)
-            held = variable._value if variable else None
-            if not isinstance(held, LoDTensor) or held._array is None:
+        """An array that only the output can reach is handed over. Any other may be a view of an input or a weight."""
+        executor, results = self._executor, []
+        variables = [executor.scope.find_var(name) for name in self._outputs]
+        handed_over = set()
+        for name, variable in zip(self._outputs, variables, strict=True):
+            array = array_in(variable)
+            if variable is None or array is None:
                 raise Error(f"the model left no tensor in its output {name!r}")
-            array = held._array
-            siblings = handed_over.setdefault(id(array if array.base is None else array.base), [])
-            if id(array) not in fresh or (siblings and any(np.may_share_memory(array, each) for each in siblings)):
-                array = array.copy()
+            if is_unshared(array) and variable not in handed_over and name not in executor._state:
+                handed_over.add(variable)
             else:
-                siblings.append(array)
-            results.append(result := LoDTensor(array))
-            result._lod = held._lod
+                array = array.copy()
+            results.append(tensor_of(array, lod_of(held_by(variable))))
+        for variable in handed_over:
+            hold(variable, None)
         return results

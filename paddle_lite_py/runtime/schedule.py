@@ -1,159 +1,99 @@
-"""Divide a block's operators into segments, and work out when each variable can be dropped."""
+"""Divide a block's operators into steps."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
+from .._native.block import OperatorStep, is_plannable, step_for
+from .._native.cell import Cells
+from .._native.compiled import CompiledOperator
 from .._native.context import Context
-from .._native.operator import Operator
-from .._native.planned import PlannedOperator
+from .._native.operator import Operator, has_own_compute
 from .._native.segment import Segment
-from ..framework import ProgramDesc, Scope, Variable, dataflow
-
-_FOREVER = math.inf
-
-
-class Runner(Protocol):
-    def run(self) -> None: ...
+from .._native.steps import Step
+from ..framework.descs import LOOP_INVARIANT
 
 
-@dataclass(slots=True)
-class Step:
-    """Operators [begin, end) of the block, and the variables that nothing needs after them."""
+class Span(NamedTuple):
+    """The operators of one step. Those of a segment are planned together."""
 
-    runner: Runner
-    begin: int
-    end: int
-    finished: list[Variable]
+    operators: list[Operator]
+    is_segment: bool
 
 
 class Scheduler:
-    """`kept` names the block's own variables that must outlast its run."""
+    """With `singly`, each operator is a step of its own, so that every value reaches its variable."""
 
     def __init__(
-        self,
-        program: ProgramDesc,
-        index: int,
-        operators: list[Operator],
-        scope: Scope,
-        context: Context,
-        kept: Set[str],
-        not_tensors: Set[str],
+        self, operators: list[Operator], cells: Cells, context: Context, not_tensors: Set[str], singly: bool
     ) -> None:
-        self._operators, self._scope, self._context = operators, scope, context
-        block = program.blocks[index]
-        self._reads = [dataflow.reads(program, op) for op in block.ops]
-        self._writes = [dataflow.writes(program, op) for op in block.ops]
-        self._not_tensors = not_tensors
-        self._temporary = {v.name for v in block.vars if not v.persistable and v.kind == "lod_tensor"}
-        self._temporary -= {*kept, *self._read_before_written()}
-        self._last_reads = self._find_last_reads()
-        self._from_shapes = self._find_shape_arithmetic()
+        self._operators, self._cells, self._context = operators, cells, context
+        self._not_tensors, self._singly = not_tensors, singly
+        self._from_shapes = set() if singly else self._find_shape_arithmetic()
 
-    def steps(self, begin: int, end: int) -> list[Step]:
-        return [self._step(*span) for span in self._spans(begin, end)]
+    def steps(self) -> Iterator[tuple[Step, list[Operator]]]:
+        for span in self._spans():
+            yield self._step(span), span.operators
 
-    def _read_before_written(self) -> set[str]:
-        """A loop body reads these from its previous turn."""
-        early: set[str] = set()
-        written: set[str] = set()
-        for reads, writes in zip(self._reads, self._writes, strict=True):
-            early.update(name for name in reads if name not in written)
-            written.update(writes)
-        return early
+    def _step(self, span: Span) -> Step:
+        if span.is_segment:
+            return Segment(span.operators, self._from_shapes, self._cells, self._context)
+        (operator,) = span.operators
+        return (OperatorStep if is_plannable(operator) else step_for)(operator, self._cells, self._context)
 
-    def _find_last_reads(self) -> list[dict[str, float]]:
-        """For each operator and each name that it touches, the last operator to read the value that it leaves there."""
-        last_read: dict[str, float] = {}
-        result = []
-        for position in reversed(range(len(self._operators))):
-            reads, writes = self._reads[position], self._writes[position]
-            for name in reads + writes:
-                last_read.setdefault(name, -1 if name in self._temporary else _FOREVER)
-            result.append({name: last_read[name] for name in reads + writes})
-            last_read.update(dict.fromkeys(writes, -1))
-            last_read.update({name: max(last_read[name], position) for name in reads})
-        return result[::-1]
-
-    def _touches_only_tensors(self, position: int) -> bool:
-        return self._not_tensors.isdisjoint(self._reads[position] + self._writes[position])
+    def _touches_only_tensors(self, operator: Operator) -> bool:
+        slots = (*operator.inputs.values(), *operator.outputs.values())
+        return all(map(self._not_tensors.isdisjoint, slots))
 
     def _find_shape_arithmetic(self) -> set[Operator]:
-        """Operators whose results follow from shapes and constants alone."""
+        """Operators whose results follow from shapes and constants alone, so that a plan can hold them."""
         constants = self._context.constants
-        known = {name for reads in self._reads for name in reads if name in constants}
+        known: set[str] = set()
         found = set()
-        for position, operator in enumerate(self._operators):
-            values = [
-                name for slot, names in operator.inputs.items() if slot not in operator.shape_only for name in names
-            ]
-            if (
-                operator.pure
-                and not operator._blocks
-                and known.issuperset(values)
-                and self._touches_only_tensors(position)
-            ):
+        for operator in self._operators:
+            values = _names_outside(operator, operator.shape_only)
+            runs_alone = isinstance(operator, CompiledOperator) and not has_own_compute(type(operator))
+            can_join = is_plannable(operator) or not (runs_alone or operator._blocks)
+            is_known = all(name in known or name in constants for name in values)
+            if is_known and can_join and operator.pure and self._touches_only_tensors(operator):
                 found.add(operator)
-                known.update(self._writes[position])
+                known.update(_written(operator))
             else:
-                known.difference_update(self._writes[position])
+                known.difference_update(_written(operator))
         return found
 
-    def exclude(self, operator: Operator) -> None:
-        """Have an operator run by itself from now on."""
-        self._from_shapes.discard(operator)
-        if isinstance(operator, PlannedOperator):
-            operator.plannable = False
-
-    def _spans(self, begin: int, end: int) -> Iterator[tuple[int, int, bool]]:
-        """(begin, end, whether it is a segment)"""
+    def _spans(self) -> Iterator[Span]:
+        segment: list[Operator] = []
+        # What the segment computes only when it runs.
         computed: set[str] = set()
-        for position in range(begin, end):
-            operator = self._operators[position]
-            if operator in self._from_shapes:
-                run_time_slots = operator.shape_only
-            elif isinstance(operator, PlannedOperator) and operator.plannable and self._touches_only_tensors(position):
-                run_time_slots = operator.data_slots
-            else:
-                if begin < position:
-                    yield begin, position, True
-                yield position, position + 1, False
-                begin, computed = position + 1, set()
+        for operator in self._operators:
+            joins = operator in self._from_shapes or (is_plannable(operator) and self._touches_only_tensors(operator))
+            if segment and not (joins and self._can_follow(segment[-1], operator, computed)):
+                yield Span(segment, True)
+                segment, computed = [], set()
+            if not joins:
+                yield Span([operator], False)
                 continue
-            # A plan cannot read what its own segment has yet to compute.
-            if any(
-                name in computed
-                for slot, names in operator.inputs.items()
-                if slot not in run_time_slots
-                for name in names
-            ):
-                yield begin, position, True
-                begin, computed = position, set()
+            segment.append(operator)
             if operator in self._from_shapes:
-                computed.difference_update(self._writes[position])
+                computed.difference_update(_written(operator))
             else:
-                computed.update(self._writes[position])
-        if begin < end:
-            yield begin, end, True
+                computed.update(_written(operator))
+        if segment:
+            yield Span(segment, True)
 
-    def _lifetimes(self, begin: int, end: int, is_segment: bool) -> tuple[set[str], list[Variable]]:
-        """The names that these operators write for later ones, and the variables that nothing needs after them."""
-        last_reads = {name: last for position in range(begin, end) for name, last in self._last_reads[position].items()}
-        needed = {name for name, last in last_reads.items() if last >= end}
-        written = {name for position in range(begin, end) for name in self._writes[position]}
-        # What a segment writes and does not hand on never reaches the scope.
-        finished = last_reads.keys() - needed - (written if is_segment else set())
-        # `&` could walk all of the set's table, which keeps its size when names leave it.
-        return needed & written, [self._scope.var(name) for name in finished if name in self._temporary]
+    def _can_follow(self, last: Operator, operator: Operator, computed: Set[str]) -> bool:
+        if self._singly or last.attrs.get(LOOP_INVARIANT) != operator.attrs.get(LOOP_INVARIANT):
+            return False
+        data_slots = () if operator in self._from_shapes else getattr(operator, "data_slots", ())
+        # A plan cannot read what its own segment has yet to compute.
+        return computed.isdisjoint(_names_outside(operator, (*data_slots, *operator.shape_only)))
 
-    def _step(self, begin: int, end: int, is_segment: bool) -> Step:
-        handed_on, finished = self._lifetimes(begin, end, is_segment)
-        operators = self._operators[begin:end]
-        runner: Runner = operators[0]
-        if is_segment:
-            escaping = {self._scope.find_var(name) or self._scope.var(name) for name in handed_on}
-            runner = Segment(operators, self._from_shapes.intersection(operators), escaping, self._context)
-        return Step(runner, begin, end, finished)
+
+def _names_outside(operator: Operator, slots: tuple[str, ...]) -> list[str]:
+    return [name for slot, names in operator.inputs.items() if slot not in slots for name in names]
+
+
+def _written(operator: Operator) -> list[str]:
+    return [name for names in operator.outputs.values() for name in names]

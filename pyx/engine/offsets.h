@@ -15,6 +15,11 @@ class Offsets {
  public:
   Index peak = 0;
 
+  void reset() {
+    peak = 0;
+    gaps_.assign(1, kEverything);
+  }
+
   Index take(Index bytes) {
     const Index room = room_for(bytes);
     const auto gap = std::find_if(gaps_.begin(), gaps_.end(), [&](const Gap& g) { return g.end - g.begin >= room; });
@@ -46,8 +51,9 @@ class Offsets {
   struct Gap {
     Index begin, end;
   };
+  static constexpr Gap kEverything{0, std::numeric_limits<Index>::max() / 2};
   // In order, and never touching. They are few even when many buffers are alive.
-  std::vector<Gap> gaps_{{0, std::numeric_limits<Index>::max() / 2}};
+  std::vector<Gap> gaps_{kEverything};
 };
 
 }  // namespace pl

@@ -55,7 +55,7 @@ struct Activation {
 };
 
 // How a GEMM multiplies. For int8, A * input_factor and B must be whole numbers from -128 to 127.
-enum Dots { kFloatDots, kBf16Dots, kBf16Tiles, kInt8Dots, kInt8Tiles };
+enum Dots { kFloatDots, kBf16Dots, kBf16Tiles, kInt8Dots, kInt8Tiles, kDotsCount };
 
 // What follows the sum of products: the bias, then the activation, with the residual before or after it.
 struct Epilogue {

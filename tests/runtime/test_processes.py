@@ -162,7 +162,7 @@ def test_ctrl_c_stops_one_operator_before_its_end(kind, threads):
 
     def raise_at_the_fifth(number, frame):
         # Signals that wait for one long call count as one, so only a call that lets handlers run reaches five.
-        if frame.f_code.co_filename.endswith("block.py"):
+        if frame.f_code.co_filename.endswith("executor.py"):
             halves.append(sys.float_info.min / 2)
             if len(halves) == 5:
                 raise KeyboardInterrupt

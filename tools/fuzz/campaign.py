@@ -16,9 +16,9 @@ from types import FrameType
 
 import hypothesis
 import numpy as np
+from paddle_lite_py.ops.control_flow import While
 
 import paddle_lite_py as pl
-from paddle_lite_py.ops.control_flow import While
 
 from .aliases import aliased_models
 from .corpus import Corpus, Model

@@ -36,10 +36,7 @@ class Diagram:
 def diagrams(program: ProgramDesc, measures: Measures) -> list[Diagram]:
     """One for each block that runs."""
     declared = declarations(program)
-    return [
-        _diagram(program, index, declared, measures if index == 0 else Measures())
-        for index in dataflow.reachable_blocks(program)
-    ]
+    return [_diagram(program, index, declared, measures) for index in dataflow.reachable_blocks(program)]
 
 
 def _diagram(program: ProgramDesc, index: int, declared: dict[str, VarDesc], measures: Measures) -> Diagram:
@@ -62,7 +59,8 @@ def _diagram(program: ProgramDesc, index: int, declared: dict[str, VarDesc], mea
         # Spare outputs, such as XShape, would crowd out the result.
         shown = [name for name in written if name in read and name in op.output_names]
         shown = shown or [name for name in written if name not in op.output("XShape")][:1]
-        results = [f"→ {_type_of(measures.results.get((position, n)) or declared.get(n, VarDesc(n)))}" for n in shown]
+        inferred = measures.results[index, position]
+        results = [f"→ {_type_of(inferred.get(name) or declared.get(name, VarDesc(name)))}" for name in shown]
         colour = _CONTROL if dataflow.sub_blocks(op) else _WEIGHTED if weights else _PLAIN
         if op.type in ("feed", "fetch"):
             lines, colour = [*(op.output("Out") if op.type == "feed" else op.input("X")), *results], _END

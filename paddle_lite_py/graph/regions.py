@@ -1,0 +1,53 @@
+"""The parts of a graph in single-assignment form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..framework import BlockDesc, OpDesc
+
+# In place of a name: the variable has no value on this path.
+UNSET = ""
+
+
+@dataclass(eq=False)
+class Region:
+    """Operators in running order. `end` is a "yield" whose slot X has the values that it hands to its owner.
+
+    A loop's body also has `arguments`, and yields its next Condition. Any region may read the values of those around it.
+    """
+
+    block: BlockDesc | None
+    ops: list[OpDesc] = field(default_factory=list)
+    end: OpDesc = field(default_factory=lambda: OpDesc("yield", {"X": []}))
+    arguments: list[str] = field(default_factory=list)
+    # What runs before `ops`, once for all the turns of a loop around the region. The key is that loop's body.
+    prologues: dict[Region, Region] = field(default_factory=dict)
+
+    @property
+    def parts(self) -> list[Region]:
+        """In running order."""
+        return [*self.prologues.values(), self]
+
+
+class Carried(NamedTuple):
+    """A loop variable: before the loop, at the start of a turn, at the end of it, and after the loop."""
+
+    initial: str
+    argument: str
+    following: str
+    result: str
+
+
+class Outcome(NamedTuple):
+    """A result of a branch, and the value that it takes on each side."""
+
+    when_true: str
+    when_false: str
+    result: str
+
+
+def result_of(op: OpDesc) -> str:
+    """The name of an operator's main output."""
+    return (op.output("Out") or op.output("Output") or op.output("Y") or op.output_names or [""])[0]

@@ -1,0 +1,36 @@
+from paddle_lite_py._native.values cimport BufferRef, Dims, Lod, Tensor, TensorPointer, Value
+from libcpp.vector cimport vector
+
+
+cdef class Cell:
+    cdef Tensor tensor
+    cdef readonly object variable
+    cdef readonly bint constant
+
+    cdef int load(self, bint keeps_stand_in=*) except -1
+    cdef int publish(self) except -1
+
+
+cdef class Cells:
+    cdef dict _by_variable
+    cdef object _constant_names
+    cdef list _unloaded
+    cdef vector[TensorPointer] _changing
+    cdef int _runs
+
+    cdef bint is_constant(self, variable) except -1
+    cpdef Cell of(self, variable)
+    cdef int begin_run(self) except -1
+    cdef void end_run(self) noexcept
+
+
+cdef Cell cell_for(variable)
+cdef char* address(array) except? NULL
+cdef int dtype_code(dtype) except -2
+cdef numpy_dtype(int code)
+cdef tuple tuple_of(const Dims& dims)
+cdef list lod_lists(const Lod& lod)
+cdef int load_array(Value* value, array, lod, bint keeps_stand_in=*) except -1
+cdef int load_held(Value* value, held, bint keeps_stand_in=*) except -1
+cdef as_array(const Value* value)
+cdef as_held(const Value* value)

@@ -1,0 +1,369 @@
+"""A run of operators whose shapes follow from those of its inputs: planned once for each shape, and then only run."""
+
+cimport cython
+from cpython.ref cimport PyObject
+from libc.string cimport memcmp
+from libcpp.vector cimport vector
+
+from paddle_lite_py.framework.errors import FAULTS
+
+from paddle_lite_py._native.cell cimport Cell, Cells, as_array, cell_for, lod_lists, numpy_dtype, tuple_of
+from paddle_lite_py._native.context cimport Context
+from paddle_lite_py._native.image cimport ImageOperator
+from paddle_lite_py._native.kernels cimport Index, Threads
+from paddle_lite_py._native.operator cimport Operator, has_own_compute
+from paddle_lite_py._native.planned cimport PlannedOperator
+from paddle_lite_py._native.steps cimport Port, Step, attach_or_blame, call_in_scope, take_items, variables_in
+from paddle_lite_py._native.values cimport Node, Tensor, TensorPointer, kTensor, kUnset
+
+ctypedef Node* NodePointer
+
+cdef extern from "engine/layout.h" namespace "pl" nogil:
+    const bint kFenced
+    void allow(const void* begin, Index size)
+
+    cdef cppclass Offsets:
+        Index peak
+        Index take(Index size) except +
+        void give_back(Index offset, Index size) except +
+
+    cdef cppclass Chain:
+        void run(float* scratch, Threads&)
+
+    struct Task:
+        int first, count, chain
+
+    cdef cppclass Layout:
+        vector[TensorPointer] computed
+        vector[NodePointer] nodes
+        vector[Task] tasks
+        vector[Chain] chains
+        Index arena_bytes
+
+        void find_roots(Index lanes) except +
+        void arrange(const Threads&, Index l2_bytes, bint saves_memory) except +
+        int allocate(char* arena) except -1
+        void release()
+        void fence(const Task&, char* arena)
+
+
+cdef enum Role:
+    kExecuted
+    kCompiledAtPlanTime
+    kPythonAtPlanTime
+
+
+cdef struct Member:
+    PyObject* operator
+    Role role
+
+
+@cython.final
+cdef class Segment(Step):
+    """`operators` run in order. Those in `at_plan_time` depend only on shapes, and run when a plan is made.
+
+    Each value has a cell of the segment's own. Those that are read later get new memory; the rest live in the arena.
+    """
+
+    cdef readonly list operators
+    cdef Cells _cells
+    cdef vector[Member] _members
+    cdef vector[Port] _inputs, _outputs
+    # The inputs whose items the plan has read, and those items.
+    cdef vector[TensorPointer] _read_by_plan
+    cdef vector[vector[char]] _plan_key
+    # By variable, its port's position and its last value. By Python operator, its arguments and its results.
+    cdef dict _ports, _current, _python_cells
+    cdef list _own_inputs, _own_outputs
+    cdef Layout _layout
+    cdef bint _planned
+
+    def __init__(self, operators, at_plan_time, Cells cells, Context context):
+        self.operators, self._cells, self.context = list(operators), cells, context
+        self.reads, self._own_inputs = [], []
+        self._ports, self._current, self._python_cells = {}, {}, {}
+        written = {}
+        for operator in self.operators:
+            written.update(dict.fromkeys(self._add(operator, operator in at_plan_time)))
+        self.kills = self.writes = [cells.of(variable) for variable in written]
+
+    cdef list _add(self, Operator operator, bint at_plan_time):
+        """Returns the variables that it writes."""
+        cdef Cell cell
+        cdef bint compiled = isinstance(operator, PlannedOperator) and not has_own_compute(type(operator))
+        arguments = {
+            slot: [self._read(variable, operator, slot, at_plan_time) for variable in variables]
+            for slot, variables in operator._input_vars.items()
+        }
+        results = {slot: [cell_for(variable) for variable in variables] for slot, variables in operator._output_vars.items()}
+        # A constant among the outputs is a running statistic, which inference leaves alone.
+        changing = [cell for cell in variables_in(results) if not self._cells.is_constant(cell.variable)]
+        for cell in changing:
+            self._current[cell.variable] = cell
+        for cell in () if at_plan_time else variables_in(results):
+            cell.tensor.given, cell.tensor.users = False, 1
+            self._layout.computed.push_back(&cell.tensor)
+        if compiled:
+            attach_or_blame(operator, arguments, results, self.context)
+        else:
+            given = [cell for cell in variables_in(arguments) if not cell.constant]
+            self._python_cells[operator] = given, changing
+        cdef Role role = kExecuted if not at_plan_time else kCompiledAtPlanTime if compiled else kPythonAtPlanTime
+        self._members.push_back(Member(<PyObject*>operator, role))
+        return [cell.variable for cell in changing]
+
+    cdef Cell _read(self, variable, operator, str slot, bint at_plan_time):
+        cdef Cell own = self._current.get(variable), source
+        if own is None:
+            source = self._cells.of(variable)
+            if source.constant:
+                return source
+            own = self._current[variable] = cell_for(variable)
+            self._ports[own] = self._inputs.size()
+            self._inputs.push_back(Port(&source.tensor, &own.tensor, False, False, False, False))
+            self._own_inputs.append(own)
+            self.reads.append(source)
+        if slot in operator.shape_only:
+            return own
+        cdef bint is_data = not at_plan_time and slot in operator.data_slots
+        own.tensor.users += is_data
+        if own in self._ports:
+            self._read_items(&self._inputs[self._ports[own]], is_data, is_data and slot in operator.strided_slots)
+        return own
+
+    cdef int _read_items(self, Port* port, bint is_data, bint by_strides) except -1:
+        port.reads_items, port.needs_dense = True, port.needs_dense or not by_strides
+        if not is_data and not port.read_by_plan:
+            port.read_by_plan = True
+            self._read_by_plan.push_back(port.own)
+            self._plan_key.resize(self._read_by_plan.size())
+        return 0
+
+    cdef int trim(self, set live) except -1:
+        cdef Cell cell, own
+        self.writes = [cell for cell in self.kills if cell in live]
+        self._own_outputs = [self._current[cell.variable] for cell in self.writes]
+        self._outputs.clear()
+        for cell, own in zip(self.writes, self._own_outputs):
+            own.tensor.escapes = True
+            self._outputs.push_back(Port(&cell.tensor, &own.tensor, False, False, False, False))
+        return 0
+
+    cdef int run(self) except -1 nogil:
+        cdef size_t index
+        for index in range(self._inputs.size()):
+            if self._inputs[index].cell.kind != kTensor:
+                return self._run_in_scope()
+        try:
+            self._take_inputs()
+            if not self._planned:
+                self._plan()
+            self._execute()
+            self._publish()
+        finally:
+            self._layout.release()
+            for index in range(self._inputs.size()):
+                self._inputs[index].own.release()
+        return 0
+
+    cdef int _run_in_scope(self) except -1 with gil:
+        """An input is unset or is not a tensor. By itself, its reader either says so or knows what to do with it."""
+        touched = [(<Cell>cell).variable for cell in self.kills]
+        return call_in_scope(self.context, self._run_singly, self.reads, self.writes, touched)
+
+    def _run_singly(self):
+        for operator in self.operators:
+            operator.run()
+
+    cdef int _take_inputs(self) except -1 nogil:
+        cdef size_t index
+        cdef Port* port
+        cdef Tensor* own
+        cdef Index room
+        self.context.current = NULL
+        for index in range(self._inputs.size()):
+            port = &self._inputs[index]
+            own, room = port.own, 0 if port.needs_dense else port.cell.room
+            if own.dtype != port.cell.dtype or own.shape != port.cell.shape or not own.lod == port.cell.lod:
+                self._planned = False
+            if own.room != room or (room and own.roomy_axis != port.cell.roomy_axis):
+                self._planned = False
+            own.share(port.cell[0])
+            take_items(port)
+        for index in range(self._read_by_plan.size()):
+            self._compare_with_key(self._read_by_plan[index], self._plan_key[index])
+        return 0
+
+    cdef int _compare_with_key(self, Tensor* tensor, vector[char]& key) except -1 nogil:
+        cdef size_t length = tensor.size * tensor.item_size
+        if length != key.size() or (length and memcmp(tensor.data, key.data(), length)):
+            self._planned = False
+            key.assign(tensor.data, tensor.data + length)
+        return 0
+
+    cdef int _plan(self) except -1 nogil:
+        self._plan_operators()
+        self._layout.find_roots(self.context.kernels.lanes)
+        self._layout.arrange(self.context.threads[0], self.context.l2_bytes, self.context.low_memory)
+        for node in self._layout.nodes:
+            self.context.current = <PyObject*>node.owner
+            if not (<PlannedOperator>node.owner).uses_numpy:
+                (<PlannedOperator>node.owner).place()
+        self._planned = True
+        return 0
+
+    cdef int _plan_operators(self) except -1 nogil:
+        self._layout.nodes.clear()
+        for member in self._members:
+            self.context.current = member.operator
+            if member.role == kPythonAtPlanTime:
+                self._evaluate_in_python(member.operator)
+            elif member.role == kCompiledAtPlanTime:
+                (<PlannedOperator>member.operator).evaluate_now()
+            else:
+                (<PlannedOperator>member.operator).make_plan()
+                if not (<PlannedOperator>member.operator)._idle:
+                    self._layout.nodes.push_back(&(<PlannedOperator>member.operator).node)
+        self.context.current = NULL
+        return 0
+
+    cdef int _evaluate_in_python(self, PyObject* operator) except -1 with gil:
+        cdef Cell cell
+        given, taken = self._python_cells[<object>operator]
+        call_in_scope(self.context, (<object>operator).run, given, taken, [])
+        for cell in taken:
+            # It may be a view of an input, which the caller is free to change.
+            if cell.tensor.kind == kTensor:
+                cell.tensor.copy_to_own_buffer()
+                cell.tensor.buffer.get().read_only = True
+        return 0
+
+    cdef int _execute(self) except -1 nogil:
+        cdef size_t index
+        cdef double started
+        self.context.current = NULL
+        cdef char* arena = self.context.arena(self._layout.arena_bytes)
+        self._layout.allocate(arena)
+        try:
+            for index in range(self._layout.tasks.size()):
+                self.context.check_stopped()
+                if kFenced:
+                    self._layout.fence(self._layout.tasks[index], arena)
+                started = self.context.clock()
+                self._perform(&self._layout.tasks[index])
+                if self.context.profile is not None:
+                    self._record_task(&self._layout.tasks[index], started)
+        finally:
+            allow(arena, self._layout.arena_bytes)
+        return 0
+
+    cdef int _perform(self, Task* task) except -1 nogil:
+        cdef Node* first = self._layout.nodes[task.first]
+        cdef int index
+        self.context.current = <PyObject*>first.owner
+        if task.chain < 0:
+            return (<PlannedOperator>first.owner).perform()
+        for index in range(task.first, task.first + task.count):
+            (<ImageOperator>self._layout.nodes[index].owner).bind()
+        self._layout.chains[task.chain].run(first.scratch, self.context.threads[0])
+        return 0
+
+    cdef int _record_task(self, Task* task, double started) except -1 with gil:
+        positions = range(task.first, task.first + task.count)
+        return self.record([<object>self._layout.nodes[index].owner for index in positions], started)
+
+    cdef void _publish(self) noexcept nogil:
+        for port in self._outputs:
+            if port.own.kind == kUnset:
+                continue
+            port.cell.share(port.own[0])
+            if not port.own.given:
+                port.cell.buffer = port.own.root.buffer
+
+    def sources(self):
+        """The variables that it reads: all of them, and those whose items a plan depends on."""
+        variables = [(<Cell>cell).variable for cell in self.reads]
+        return variables, [variable for at, variable in enumerate(variables) if self._inputs[at].read_by_plan]
+
+    def outline(self, escaping):
+        """Plan for another back end, from what the scope holds, and run nothing. `escaping` is a set of variables.
+
+        Returns (operator, arguments, results) for each operator with work to do, and (variable, value, LoD) for each
+        variable that escapes. Values are as `_located` gives them; each operator's `parameters` have the rest.
+        """
+        cdef Cell cell, own
+        self.trim({self._cells.of(variable) for variable in escaping})
+        self._cells.begin_run()
+        try:
+            for cell, own in zip(self.reads, self._own_inputs):
+                cell.load(True)
+                own.tensor.share(cell.tensor)
+            self._plan_operators()
+            self._layout.find_roots(0)
+            return self._located_steps(), self._located_outputs()
+        except FAULTS as error:
+            if self.context.current is NULL:
+                raise
+            raise (<Operator>self.context.current)._failure(error, True) from None
+        finally:
+            self.context.current = NULL
+            self._cells.end_run()
+            for own in self._own_inputs:
+                own.tensor.release()
+
+    cdef dict _cells_by_address(self):
+        cdef Operator operator
+        cells = list(self._current.values()) + self._own_inputs
+        for operator in self.operators:
+            if operator in self._python_cells:
+                cells += self._python_cells[operator][1]
+            else:
+                cells += variables_in(operator._arguments) + variables_in(operator._results)
+        return {<size_t>&(<Cell>cell).tensor: cell for cell in cells}
+
+    cdef list _located_steps(self):
+        cdef PlannedOperator operator
+        cells, steps = self._cells_by_address(), []
+        for node in self._layout.nodes:
+            operator = <PlannedOperator>node.owner
+            data = {slot: operator._arguments[slot] for slot in operator.data_slots if slot in operator._arguments}
+            steps.append((operator, self._located_slots(data, cells), self._located_slots(operator._results, cells)))
+        return steps
+
+    cdef list _located_outputs(self):
+        cdef Cell own
+        cells = self._cells_by_address()
+        present = [own for own in self._own_outputs if own.tensor.kind == kTensor]
+        return [(own.variable, self._located(own, cells), lod_lists(own.tensor.lod)) for own in present]
+
+    cdef dict _located_slots(self, dict slots, dict cells):
+        return {
+            slot: [self._located(cell, cells) for cell in listed if (<Cell>cell).tensor.kind == kTensor]
+            for slot, listed in slots.items()
+        }
+
+    cdef tuple _located(self, Cell cell, dict cells):
+        """(shape, dtype, offset in items, pitch, the cell that owns the memory, its size, its source)
+
+        The source is the variable of an input or a constant, the array of a value known at plan time, or None.
+        """
+        cdef Tensor* tensor = &cell.tensor
+        cdef Cell root = cell if tensor.given else cells[<size_t>tensor.root]
+        cdef Index offset = 0 if tensor.given else tensor.root_offset // tensor.item_size
+        source = None
+        if root.tensor.given:
+            source = root.variable if root.constant or root in self._ports else as_array(&root.tensor)
+        return tuple_of(tensor.shape), numpy_dtype(tensor.dtype), offset, tensor.pitch, root, root.tensor.size, source
+
+
+def lay_out(buffers):
+    """Offsets in one arena for buffers given as (size, first step, last step), and the arena's size."""
+    cdef Offsets offsets
+    placed = [0] * len(buffers)
+    events = [(buffer[1 + ends], ends, index) for index, buffer in enumerate(buffers) for ends in (0, 1)]
+    for _, ends, index in sorted(events):
+        if ends:
+            offsets.give_back(placed[index], buffers[index][0])
+        else:
+            placed[index] = offsets.take(buffers[index][0])
+    return placed, offsets.peak

@@ -1,0 +1,211 @@
+# kernels/api.h, which documents these.
+
+from libc.stdint cimport int32_t
+
+cdef extern from "kernels/api.h" namespace "pl" nogil:
+    ctypedef Py_ssize_t Index
+
+    enum:
+        kMaxRank
+
+    cdef cppclass Threads:
+        int count
+        bint (*stopped)(Threads&, int thread) noexcept
+
+    enum:
+        kIdentity, kRelu, kClamp, kHardGate, kLeaky, kRamp, kSigmoid, kSwish, kGelu, kGeluTanh, kTanh, kMish, kErf
+        kExp, kSqrt, kRsqrt, kSquare, kAbs, kReciprocal
+    enum:
+        kAdd, kSubtract, kMultiply, kDivide, kMaximum, kMinimum, kPrelu
+    enum:
+        kSum, kMean, kMax, kMin
+    enum:
+        kGathered, kPlanar, kWinograd, kDepthwise
+    enum:
+        kFloatDots, kBf16Dots, kBf16Tiles, kInt8Dots, kInt8Tiles, kDotsCount
+
+    struct Levels:
+        float factor, low, high, step
+
+    struct Activation:
+        int kind
+        float a, b, low, high, scale, shift
+        Levels levels
+
+    struct Epilogue:
+        const float* bias
+        Activation activation
+        bint residual_last
+
+    struct MatrixSource:
+        const float* data
+        Index taps, depth, n, tap_stride, depth_stride, n_stride
+        const float* column_scale
+
+    struct Gemm:
+        Index m, n, k
+        const float* a
+        Index lda
+        const float* packed_b
+        float* c
+        Index ldc
+        const float* residual
+        Index ldr
+        Epilogue epilogue
+        int dots
+        float input_factor
+        float* scratch
+
+    struct Matrices:
+        float* data
+        Index batch[9]
+        Index row, column
+
+    struct Batch:
+        int rank
+        Index dims[9]
+
+    struct BatchedMatmul:
+        Batch batch
+        Index m, n, k
+        Matrices a, b, c
+        float alpha
+
+    struct Attention:
+        Batch batch
+        Index queries, length, depth, value_depth
+        Matrices q, keys, values, mask, out
+        float alpha
+
+    struct Image:
+        float* data
+        Index height, width, channels, batch, row, pixel, channel, ring
+
+    struct Window:
+        Index kernel, stride, dilation, pad
+
+    ctypedef void* StageKernel
+
+    cdef cppclass Stage:
+        StageKernel kernel
+        Index images
+        Image input "in"
+        Image out
+        Window y, x
+        Index upscale, row_multiple, max_parts, scratch, weight_bytes, work_per_pixel
+
+    cdef cppclass Conv(Stage):
+        int method, dots
+        float input_factor
+        bint saves_memory
+        Index groups
+        const float* weights
+        Epilogue epilogue
+        Image residual
+        const float* input_gate
+
+    cdef cppclass TransposedConv(Stage):
+        const Conv* phases
+        Window transposed_y, transposed_x
+        bint merged
+
+    cdef cppclass Pool(Stage):
+        bint average, exclusive, adaptive
+
+    struct Sampling:
+        const int32_t* positions
+        const float* weights
+
+    cdef cppclass Resize(Stage):
+        Index taps
+        Sampling rows, columns
+
+    cdef cppclass Blend(Stage):
+        const float* gate
+        float gate_offset
+        Image addend
+        Index repeat_y, repeat_x
+        Activation activation
+
+    struct Enlarged:
+        Image image
+        Index repeat_y, repeat_x
+
+    cdef cppclass Join(Stage):
+        const Enlarged* parts
+        Index count, position
+
+    struct Loop:
+        int rank
+        Index dims[9]
+        Index strides[3][9]
+
+    struct Axis:
+        Index outer, length, inner, pitch
+
+    struct LayerNorm:
+        Index rows, length
+        const float* x
+        const float* scale
+        const float* bias
+        float* y
+        float* mean
+        float* variance
+        float epsilon
+
+    enum:
+        kSimpleCell, kLstm, kProjectedLstm, kGruResetBefore, kGruResetAfter
+
+    struct Sequence:
+        Index index, first_row, length
+
+    struct Sequences:
+        const Sequence* items
+        Index count, step_rows
+
+    struct Product:
+        Index k, n
+        const float* packed
+        const float* bias
+
+    struct Recurrence:
+        int cell, gate_kind, candidate_kind, cell_kind, projection_kind
+        Index size, hidden_size, admit, forget, candidate, emit, gate_stride, hidden_stride
+        float cell_limit, projection_limit
+        bint reverse, update_keeps
+        Product recurrent, second
+        const float* gates
+        const float* peepholes
+        const float* first_hidden
+        const float* first_cell
+        float* hidden
+        float* cells
+        float* last_hidden
+        float* last_cell
+
+    cdef cppclass Kernels:
+        Index lanes
+        Index packed_size(Index k, Index n) const
+        void pack_matrix(const MatrixSource&, float* packed) const
+        int choose_dots(int offered, Index k, Index n) const
+        Index narrow_packed_size(int dots, Index k, Index n) const
+        Index narrow_scratch(int dots, Index k, Index n) const
+        void pack_narrow(int dots, const MatrixSource&, float* packed) const
+        void gemm(const Gemm&, Threads&) const
+        Index matmul_scratch(const BatchedMatmul&) const
+        void matmul(const BatchedMatmul&, float* scratch, Threads&) const
+        Index attention_scratch(const Attention&) const
+        void attention(const Attention&, float* scratch, Threads&) const
+        void choose_conv(Conv&) const
+        Index packed_filter_size(const Conv&) const
+        void pack_filter(const Conv&, const float* oihw, const float* scale, float* packed) const
+        StageKernel conv_rows, transposed_conv_rows, pool_rows, resize_rows, blend_rows, join_rows
+        void activate(const Activation&, const float* x, float* y, Index count, Threads&) const
+        void binary(int kind, const Loop&, const float* x, const float* y, float* out, const Activation&, Threads&) const
+        void copy(const Loop&, Index item_size, const void* source, void* target, Threads&) const
+        Index reduce_scratch(const Axis&) const
+        void reduce(int kind, const Axis&, const float* x, float* y, float* scratch, Threads&) const
+        Index recurrence_scratch(const Recurrence&, Index sequences) const
+        void recur(const Recurrence* directions, Index count, const Sequences&, float* scratch, Threads&) const
+        void softmax(const Axis&, const float* x, float* y, Threads&) const
+        void layer_norm(const LayerNorm&, Threads&) const

@@ -1,0 +1,18 @@
+from paddle_lite_py._native.kernels cimport Activation, Epilogue
+
+
+# What follows a sum of products and its bias.
+cdef struct Finish:
+    Activation activation
+    bint residual_last
+
+
+cdef inline Epilogue epilogue_of(Finish finish) noexcept nogil:
+    return Epilogue(NULL, finish.activation, finish.residual_last)
+
+
+cdef Activation fused_activation(dict attrs) except *
+cdef Finish read_finish(dict attrs) except *
+cdef activate_array(Activation f, x)
+cdef finish_array(Finish finish, x, residual)
+cdef dict without_epilogue(dict attrs)

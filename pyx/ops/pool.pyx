@@ -1,0 +1,114 @@
+"""Pooling over two axes."""
+
+from paddle_lite_py._native.operator import register
+
+from paddle_lite_py._native cimport kernels as k
+from paddle_lite_py._native.image cimport ImageOperator, Padding, apply_padding, check_window_pair, identity_window
+from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.values cimport Dims, Numbers, kUnknown, known, over, plus
+
+
+cdef struct PoolParameters:
+    k.Window rows, columns
+    bint is_global, average, exclusive, adaptive
+
+
+cdef inline bint _covers(k.Window window, Index size) noexcept nogil:
+    return window.kernel == size and window.pad == 0
+
+
+cdef class Pool2d(ImageOperator):
+    cdef readonly PoolParameters parameters
+    cdef k.Pool pool
+    cdef k.Axis whole_image
+    cdef bint declared_global, rounds_up
+    cdef Numbers kernel_size
+    cdef Padding row_padding, column_padding
+
+    def __cinit__(self):
+        self.stage = &self.pool
+
+    def prepare(self):
+        cdef PoolParameters* given = &self.parameters
+        self.read_formats("data_format")
+        given.average = self.choice("pooling_type", "max", ("max", "avg")) == "avg"
+        given.adaptive = self.attr("adaptive", False)
+        given.exclusive = self.attr("exclusive", True) or given.adaptive
+        self.declared_global, self.rounds_up = self.attr("global_pooling", False), self.attr("ceil_mode", False)
+        identity_window(&given.rows)
+        identity_window(&given.columns)
+        if not self.declared_global and not given.adaptive:
+            given.rows.stride, given.columns.stride = self.pair("strides", [1, 1], 1)
+            self.read_paddings(&self.row_padding, &self.column_padding)
+
+    cdef int connect(self) except -1:
+        self.x, self.y = self.argument("X"), self.result("Out")
+        if not self.declared_global:
+            self.kernel_size = self.numbers("ksize", (), [])
+        return 0
+
+    cdef int infer(self) except -1 nogil:
+        cdef PoolParameters* given = &self.parameters
+        cdef Index height = 1, width = 1
+        cdef Dims kernel
+        self.measure_input()
+        if not self.declared_global:
+            self.kernel_size.read(kernel)
+            check_window_pair("ksize", kernel, 1)
+            height, width = kernel[0], kernel[1]
+        cdef bint covers_image = self.declared_global or given.adaptive
+        if not covers_image:
+            given.rows.kernel, given.columns.kernel = height, width
+            height = self.positions(&given.rows, self.row_padding, self.input_size.height)
+            width = self.positions(&given.columns, self.column_padding, self.input_size.width)
+            covers_image = _covers(given.rows, self.input_size.height) and _covers(given.columns, self.input_size.width)
+        given.is_global = height == width == 1 and covers_image
+        return self.declare_image(self.input_size.channels, height, width)
+
+    cdef Index positions(self, k.Window* window, Padding padding, Index size) noexcept nogil:
+        cdef Index padded = apply_padding(window, padding, size)
+        if not known(padded) or not known(window.kernel):
+            return kUnknown
+        cdef Index added = padded - window.kernel + (window.stride - 1) * self.rounds_up
+        # Paddle divides towards zero, so a window somewhat larger than the image still gives one output.
+        if known(size) and size + added < 0:
+            return 1 - (-size - added) // window.stride
+        return over(plus(size, added + window.stride), window.stride)
+
+    cdef int plan(self) except -1 nogil:
+        cdef k.Pool* pool = &self.pool
+        cdef PoolParameters* given = &self.parameters
+        if not self.takes_floats():
+            return self.use_numpy()
+        self.begin_plan(not given.is_global)
+        pool.average, pool.exclusive, pool.adaptive = given.average, given.exclusive, given.adaptive
+        if given.is_global:
+            return self.plan_global()
+        pool.y, pool.x, pool.upscale = given.rows, given.columns, not given.adaptive
+        pool.kernel, pool.scratch = self.kernels.pool_rows, pool.input.row
+        pool.work_per_pixel = 8 * pool.input.channels * (1 + self.x.size // self.y.size)
+        return self.finish_plan()
+
+    cdef int plan_global(self) except -1 nogil:
+        cdef k.Axis* axis = &self.whole_image
+        cdef k.Image* image = &self.pool.input
+        cdef bint channels_last = self.formats.input_channels_last
+        axis.length, axis.inner = image.height * image.width, image.channels if channels_last else 1
+        axis.outer = self.pool.images * (1 if channels_last else image.channels)
+        if channels_last:
+            self.x.accept_pitch()
+        self.node.scratch_floats = self.kernels.reduce_scratch(axis[0])
+        return 0
+
+    cdef int execute(self) except -1 nogil:
+        if not self.parameters.is_global:
+            return ImageOperator.execute(self)
+        self.whole_image.pitch = self.x.pitch if self.formats.input_channels_last else 1
+        self.kernels.reduce(
+            k.kMean if self.pool.average else k.kMax, self.whole_image, self.x.floats(), self.y.floats(),
+            self.node.scratch, self.context.threads[0],
+        )
+        return 0
+
+
+register("pool2d")(Pool2d)
