@@ -1,5 +1,6 @@
 // Products of two run-time tensors: batched matmul, and attention.
 #include "gemm.h"
+#include "row_product.h"
 
 namespace pl::PL_ISA {
 namespace {
@@ -43,14 +44,43 @@ void each_matrix(const Batch& batch, Index rows, Index work_per_row, Threads& th
            [&](Index task, int thread) { body(task / parts, share(rows, task % parts, parts), thread); });
 }
 
+bool reads_in_place(const BatchedMatmul& p) { return is_read_in_place(p.b, p.m) && p.a.column == 1; }
+bool reads_in_place(const Attention& p) {
+  return is_read_in_place(p.keys, p.queries) && is_read_in_place(p.values, p.queries);
+}
+
+// A decoder's step: the keys and values of all earlier steps are read once, where they lie.
+void attend_in_place(const Attention& p, Index index, Index query, float* scores) {
+  const float* q = matrix_at(p.q, p.batch, index) + query * p.q.row;
+  multiply_row(q, matrix_at(p.keys, p.batch, index), p.keys, p.depth, p.length, p.alpha, scores);
+  if (p.mask.data) {
+    const float* mask = matrix_at(p.mask, p.batch, index) + query * p.mask.row;
+    each_vector(p.length, [&](Index i, auto access) PL_LAMBDA {
+      access.put(scores + i, access.get(scores + i) + access.get(mask + i));
+    });
+  }
+  softmax_row(scores, scores, p.length);
+  float* out = matrix_at(p.out, p.batch, index) + query * p.out.row;
+  multiply_row(scores, matrix_at(p.values, p.batch, index), p.values, p.length, p.value_depth, 1, out);
+}
+
 }  // namespace
 
 Index matmul_scratch(const BatchedMatmul& p) {
+  if (reads_in_place(p)) return 0;
   return round_up(packed_size(p.k, p.n) + (p.a.column == 1 ? 0 : p.m * p.k), kLine);
 }
 
 void matmul(const BatchedMatmul& p, float* scratch, Threads& threads) {
   each_matrix(p.batch, p.m, p.n * p.k, threads, [&](Index index, Range rows, int thread) {
+    if (reads_in_place(p)) {
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        const float* a = matrix_at(p.a, p.batch, index) + row * p.a.row;
+        float* c = matrix_at(p.c, p.batch, index) + row * p.c.row;
+        multiply_row(a, matrix_at(p.b, p.batch, index), p.b, p.k, p.n, p.alpha, c);
+      }
+      return;
+    }
     float* packed = scratch + thread * matmul_scratch(p);
     const Index m = rows.end - rows.begin;
     const float* a = matrix_at(p.a, p.batch, index) + rows.begin * p.a.row;
@@ -70,6 +100,7 @@ void matmul(const BatchedMatmul& p, float* scratch, Threads& threads) {
 }
 
 Index attention_scratch(const Attention& p) {
+  if (reads_in_place(p)) return round_up(p.length, kLine);
   const Index scores = kQueryBlock * (round_up(p.length, kLine) | kLine);
   return round_up(packed_size(p.depth, p.length) + packed_size(p.length, p.value_depth) + scores, kLine);
 }
@@ -77,6 +108,12 @@ Index attention_scratch(const Attention& p) {
 void attention(const Attention& p, float* scratch, Threads& threads) {
   const Index row_work = p.length * (p.depth + p.value_depth);
   each_matrix(p.batch, p.queries, row_work, threads, [&](Index index, Range rows, int thread) {
+    if (reads_in_place(p)) {
+      for (Index row = rows.begin; row < rows.end; ++row) {
+        attend_in_place(p, index, row, scratch + thread * attention_scratch(p));
+      }
+      return;
+    }
     float* keys = scratch + thread * attention_scratch(p);
     float* values = keys + packed_size(p.depth, p.length);
     float* scores = values + packed_size(p.length, p.value_depth);

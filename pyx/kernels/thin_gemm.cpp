@@ -1,22 +1,9 @@
 // A GEMM with one to four columns, as the last layer of a detector or a segmenter has.
 #include "gemm.h"
+#include "row_product.h"
 
 namespace pl::PL_ISA {
 namespace {
-
-// Lane i of the result is the sum of the lanes of sums[i].
-PL_INLINE Vec sum_each(Vec (&sums)[kLanes]) {
-  PL_UNROLL
-  for (int half = kLanes / 2; half > 0; half /= 2) {
-    PL_UNROLL
-    for (int i = 0; i < half; ++i) {
-      Vec low, high;
-      zip(sums[i], sums[i + half], low, high);
-      sums[i] = low + high;
-    }
-  }
-  return sums[0];
-}
 
 // A vector of results is kLanes / Columns rows, of which the first t.last_lanes columns count.
 template <int Columns>
