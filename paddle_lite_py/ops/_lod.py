@@ -23,12 +23,11 @@ def check_rows(slot: str, shape: tuple[int, ...], lod: LoD) -> None:
 
 def required_lod(operator: Operator, slot: str, index: int = 0) -> LoD:
     """The LoD of an input that must be a batch of sequences."""
-    variables = operator.input_vars(slot)
-    if not variables:
+    if not operator.has_input(slot):
         raise Error(f"input {slot} is missing")
-    tensor = variables[index].get_tensor()
-    check_rows(slot, np.asarray(tensor).shape, tensor._lod)
-    return tensor._lod
+    lod = operator.lod(slot, index)
+    check_rows(slot, operator.input_list(slot)[index].shape, lod)
+    return lod
 
 
 def row_offsets(operator: Operator, slot: str, level: int = -1, index: int = 0) -> np.ndarray:

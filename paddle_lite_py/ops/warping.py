@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from .._native.grid_sampler import sample_planes
 from .._native.operator import Operator, register
 from ..framework import Error
 from ..framework.limits import within_limits

@@ -92,4 +92,4 @@ def test_yolo_box_mixes_in_the_predicted_iou():
 
 def test_yolo_box_names_the_channels_it_expects():
     with pytest.raises(pl.Error, match=r"expected \[N, 7, H, W\]"):
-        run_op("yolo_box", {"X": noise(1, 9, 2, 2), "ImgSize": np.int32([[9, 9]])}, "Boxes", **YOLO)
+        run_tensors("yolo_box", {"X": noise(1, 9, 2, 2), "ImgSize": np.int32([[9, 9]])}, ["Boxes", "Scores"], **YOLO)
