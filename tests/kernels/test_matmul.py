@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("isa")
 
 @pytest.mark.parametrize(("transpose_x", "transpose_y"), list(itertools.product([False, True], repeat=2)))
 def test_matmul_around_tile_edges(transpose_x, transpose_y):
-    for m, n, k in itertools.product((1, 5, 13, 33), (1, 15, 16, 49, 65), (1, 16, 35)):
+    for m, n, k in itertools.product((1, 3, 5, 13, 33), (1, 15, 16, 49, 65, 113), (1, 16, 35)):
         a, b = noise(2, 1, m, k), noise(3, k, n)
         x, y = (
             np.ascontiguousarray(v.swapaxes(-1, -2)) if flag else v for v, flag in ((a, transpose_x), (b, transpose_y))
@@ -53,7 +53,7 @@ def test_mul_keeps_only_the_first_axis_by_default():
     assert_close(run_op("mul", {"X": x, "Y": y}), x.reshape(3, 10).astype(float) @ y)
 
 
-@pytest.mark.parametrize(("queries", "length", "depth"), [(1, 9, 8), (40, 40, 15), (49, 130, 32), (100, 17, 64)])
+@pytest.mark.parametrize(("queries", "length", "depth"), [(1, 9, 8), (2, 70, 100), (3, 1, 1), (40, 40, 15), (49, 130, 32), (100, 17, 64)])
 @pytest.mark.parametrize("mask_dims", [None, "b11l", "1hql", "b1q1"])
 def test_attention(queries, length, depth, mask_dims):
     q, k, v = noise(2, queries, 3, depth), noise(2, length, 3, depth, seed=1), noise(2, 3, length, depth + 1)

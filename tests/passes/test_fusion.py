@@ -111,11 +111,12 @@ def test_spelled_out_activations(name, op_type):
 @pytest.mark.parametrize(("axis", "fused"), [(-1, True), (1, False)])
 def test_spelled_out_layer_norm(axis, fused):
     net = Net((2, 6, 6))
-    centred = net.binary("sub", net.x, net.add("reduce_mean", net.x, dim=[axis], keep_dim=True))
+    x = net.linear(net.x, 6)
+    centred = net.binary("sub", x, net.add("reduce_mean", x, dim=[axis], keep_dim=True))
     variance = net.add("reduce_mean", net.add("pow", centred, factor=2.0), dim=[axis], keep_dim=True)
     y = net.binary("div", centred, net.add("sqrt", net.binary("add", variance, 1e-5)))
     y = net.binary("add", net.binary("mul", y, net.constant(6)), net.constant(6))
-    assert (net.check(y) == ["layer_norm"]) == fused
+    assert (net.check(y) == ["fc", "layer_norm"]) == fused
 
 
 @pytest.mark.parametrize("masked", [False, True])
@@ -147,7 +148,8 @@ def test_channel_shuffle_stays_channels_last():
     net = Net(IMAGE)
     grouped = net.add("reshape2", net.conv(net.x, 6), shape=[2, 2, 3, 8, 12])
     shuffled = net.add("reshape2", net.add("transpose2", grouped, axis=[0, 2, 1, 3, 4]), shape=[2, 6, 8, 12])
-    assert net.check(net.conv(net.add("shuffle_channel", shuffled, group=3), 1)).count("transpose2") == 3
+    types = net.check(net.conv(net.add("shuffle_channel", shuffled, group=3), 1))
+    assert types == ["conv2d", "shuffle_pixels", "shuffle_pixels", "conv2d", "transpose2"]
 
 
 def test_quantisation_becomes_epilogues():

@@ -7,6 +7,7 @@ from support import Builder, noise
 
 import paddle_lite_py as pl
 from paddle_lite_py import express as E
+from paddle_lite_py.runtime import profiling
 
 
 def reloaded(output):
@@ -55,3 +56,27 @@ def test_another_rank_is_refused():
     program = builder.program(builder.op("relu", {"X": builder.input("x", [1, 3])}))
     with pytest.raises(pl.Error, match="of rank 2"):
         pl.Predictor(program).run(noise(3))
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 4, 4), (2, 3, 2, 8), (1, 3, 8, 4)])
+def test_a_shuffle_with_sizes_written_in_gives_the_same_at_any_size_that_fits(shape):
+    hidden = E.conv2d(E.input((2, 3, 4, 4)), noise(6, 3, 1, 1))
+    shuffled = E.reshape(E.transpose(E.reshape(hidden, [2, 2, 3, 4, 4]), [0, 2, 1, 3, 4]), [2, 6, 4, 4])
+    program = reloaded(E.conv2d(shuffled, noise(5, 6, 1, 1)))
+    assert "shuffle_pixels" in [op.type for op in program.optimize_program.blocks[0].ops]
+    results = [pl.Predictor(program, optimize=optimize).run(noise(*shape))[0] for optimize in (True, False)]
+    np.testing.assert_allclose(*results, rtol=1e-4, atol=1e-5)
+
+
+def test_an_odd_size_leaves_later_runs_as_they_were():
+    image = E.input((-1, 3, -1, -1))
+    predictor = pl.Predictor(reloaded(E.conv2d(image, noise(8, 3, 3, 3), stride=3) + E.input((-1, 8, -1, -1))))
+
+    def kernels(feeds):
+        return [event.kernel for event in profiling.record(predictor, feeds, 1)[0]]
+
+    usual = [noise(1, 3, 9, 9), noise(1, 8, 3, 3)]
+    before = kernels(usual)
+    assert "numpy" not in before
+    assert "numpy" in kernels([noise(1, 3, 3, 3), noise(1, 8, 3, 3)])
+    assert kernels(usual) == before
