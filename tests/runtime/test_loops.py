@@ -88,7 +88,7 @@ def decoder(layers, stacked):
             grown.append(s.op("concat", {"X": [old, x]}, axis=2))
             scores = s.op("matmul_v2", {"X": x, "Y": grown[-1]}, trans_y=True)
             s.set(x, s.op("sin", {"X": s.binary("matmul_v2", s.op("softmax", {"X": scores}), grown[-1])}))
-        watch(s, s.index(s.index(grown[0], 0), 0))
+        watch(s, s.op("slice", {"Input": grown[0]}, axes=[0, 1], starts=[0, 0], ends=[1, 1]))
         for cache, value in zip(caches, [s.op("stack", {"X": grown}, "Y")] if stacked else grown, strict=True):
             s.set(cache, value)
     return s.program(x, *caches)
@@ -187,9 +187,9 @@ def test_a_loop_goes_on_while_another_thread_holds_the_gil():
         while time.clock_gettime(cpu_clock) < 0.05:
             time.sleep(0.01)
         # A function of a PyDLL keeps the GIL. Three calls in one expression leave no room for a switch.
-        libc, one, two = ctypes.PyDLL("libc.so.6"), np.array([1]), np.array([2])
-        target, size = ctypes.c_void_p(shared.ctypes.data), ctypes.c_size_t(8)
-        calls = [(libc.memcpy, target, one.ctypes, size), (libc.usleep, 300_000), (libc.memcpy, target, two.ctypes, size)]
+        libc, target, size = ctypes.PyDLL("libc.so.6"), ctypes.c_void_p(shared.ctypes.data), ctypes.c_size_t(8)
+        one, two = (ctypes.byref(ctypes.c_int64(number)) for number in (1, 2))
+        calls = [(libc.memcpy, target, one, size), (libc.usleep, 300_000), (libc.memcpy, target, two, size)]
         list(itertools.starmap(ctypes._CFuncPtr.__call__, calls))
     finally:
         shared[0] = 2
