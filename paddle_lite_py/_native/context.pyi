@@ -1,14 +1,11 @@
 from collections.abc import Set
 
-import numpy as np
-
 from .operator import Operator
 
 class Context:
     thread_count: int
     constants: Set[str]
     prepared: dict[object, object]
-    fresh_arrays: list[np.ndarray]
     profile: list[tuple[list[Operator], float, float]] | None
     instruction_set: str
     low_memory: bool

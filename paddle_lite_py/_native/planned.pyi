@@ -1,14 +1,10 @@
 from typing import ClassVar
 
-from .operator import Operator
+from .compiled import CompiledOperator
+from .context import Context
 
-MAX_TENSOR_BYTES: int
-
-class Declined(Exception): ...
-
-class PlannedOperator(Operator):
+class PlannedOperator(CompiledOperator):
     data_slots: ClassVar[tuple[str, ...]]
-    plannable: bool
-    flops: float
-    method: str
-    def release(self) -> None: ...
+    weight_slots: ClassVar[tuple[str, ...]]
+    moves_items: ClassVar[bool]
+    def _pack_weights(self, context: Context) -> None: ...

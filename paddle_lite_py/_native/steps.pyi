@@ -1,1 +1,25 @@
-def lay_out(buffers: list[tuple[int, float, float]]) -> tuple[list[int], int]: ...
+from collections.abc import Iterable
+from typing import Any, final
+
+from ..framework import Variable
+from .cell import Cells
+from .compiled import DynamicOperator
+from .context import Context
+
+class Step: ...
+
+class ScopeStep(Step):
+    runner: Any
+    def __init__(
+        self,
+        runner: Any,
+        reads: Iterable[Variable],
+        writes: Iterable[Variable],
+        cells: Cells,
+        context: Context,
+        keeps_stand_ins: bool = False,
+    ) -> None: ...
+
+@final
+class DynamicStep(Step):
+    def __init__(self, operator: DynamicOperator, cells: Cells, context: Context) -> None: ...

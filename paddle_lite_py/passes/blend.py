@@ -1,7 +1,5 @@
 """Squeeze-excite gates and feature pyramid sums on channels-last images, as operators that can run in a chain."""
 
-import numpy as np
-
 from ..framework import OpDesc
 from ..graph.graph import Graph
 from ..graph.regions import result_of
@@ -107,7 +105,7 @@ def average_before_widening(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
         return None
     if not is_linear(conv) or not is_pointwise(graph, conv):
         return None
-    outputs, inputs = np.shape(graph.constant_input(conv, "Filter"))[:2]
+    outputs, inputs = graph.type(conv.input("Filter")[0]).shape[:2]
     if inputs > outputs:
         return None
     pool = redirected(op, graph.new_variable(conv.input("Input")[0]))

@@ -53,7 +53,9 @@ def test_mul_keeps_only_the_first_axis_by_default():
     assert_close(run_op("mul", {"X": x, "Y": y}), x.reshape(3, 10).astype(float) @ y)
 
 
-@pytest.mark.parametrize(("queries", "length", "depth"), [(1, 9, 8), (2, 70, 100), (3, 1, 1), (40, 40, 15), (49, 130, 32), (100, 17, 64)])
+@pytest.mark.parametrize(
+    ("queries", "length", "depth"), [(1, 9, 8), (2, 70, 100), (3, 1, 1), (40, 40, 15), (49, 130, 32), (100, 17, 64)]
+)
 @pytest.mark.parametrize("mask_dims", [None, "b11l", "1hql", "b1q1"])
 def test_attention(queries, length, depth, mask_dims):
     q, k, v = noise(2, queries, 3, depth), noise(2, length, 3, depth, seed=1), noise(2, 3, length, depth + 1)

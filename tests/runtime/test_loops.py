@@ -80,7 +80,9 @@ def decoder(layers, stacked):
     """(x [2, 3, 1, 8], count) -> x. Each layer attends to all of its own inputs so far."""
     s = Script()
     x, count = s.variable(s.input("x", [2, 3, 1, 8])), s.input("count", [1], "int64")
-    caches = [s.variable(s.op("stack", {"X": [x] * layers}, "Y"))] if stacked else [s.variable(x) for _ in range(layers)]
+    caches = (
+        [s.variable(s.op("stack", {"X": [x] * layers}, "Y"))] if stacked else [s.variable(x) for _ in range(layers)]
+    )
     with s.repeat(count):
         grown = []
         for layer in range(layers):
