@@ -18,6 +18,7 @@ import numpy as np
 
 import paddle_lite_py as pl
 from paddle_lite_py.opencl.segment import DeviceSegment
+from paddle_lite_py.opencl.transfers import Transfers
 from paddle_lite_py.runtime import profiling
 
 _SECONDS = 0.4
@@ -37,9 +38,11 @@ def milliseconds(call: Callable[[], object]) -> float:
 def on_device(predictor: pl.Predictor, x: np.ndarray) -> tuple[float, int]:
     """The time and the number of the launches alone, for a model that runs as one segment."""
     executor: Any = predictor._executor
-    (segment,) = (step.runner for step in executor._blocks[0]._steps if isinstance(step.runner, DeviceSegment))
+    runners = [getattr(step, "runner", None) for step in executor._blocks[0].steps]
+    (segment,) = (runner for runner in runners if isinstance(runner, DeviceSegment))
     executor.scope.var(predictor.input_names[0]).get_tensor().share_data_with(x)
     transfers = segment.planned()
+    assert isinstance(transfers, Transfers), "an operator has no kernel for this input"
     # The arena would reuse the input's place, and later runs would then compute on leftovers.
     for each in transfers.inputs:
         transfers.plan.keep(each.staging.storage, math.inf)

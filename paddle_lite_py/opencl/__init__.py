@@ -1,7 +1,7 @@
 """The OpenCL back end. Private, and imported only when `device="opencl"` or an image operator asks for it.
 
-schedule.py places operators; segment.py runs a stretch of them; the `lower` package turns each into the launches of a
-plan; the kernels are in kernels/.
+placement.py places operators; crossings.py finds what is copied; segment.py runs a stretch of them; the `lower` package
+turns each into the launches of a plan; the kernels are in kernels/.
 """
 
 import os

@@ -14,19 +14,13 @@ import pyopencl as cl
 from .._native.context import Context
 from .._native.operator import Operator
 from ..framework import Variable
-from ..runtime.schedule import Scheduler
+from ..framework.access import array_in, held_by, lod_of, store
 from ..runtime.settings import Settings
 from .device import open_device
 from .launcher import Launcher
 from .programs import programs_for
 
 _LARGEST_HALF = np.finfo(np.float16).max
-
-
-class _OutlineContext(Context):
-    """Under it, the CPU's operators plan without packing weights or padding pixels."""
-
-    outlines_only = True
 
 
 @dataclass(frozen=True)
@@ -37,22 +31,26 @@ class _Sent:
 
 @dataclass
 class Resident:
-    """A variable's value on the device. It counts while the variable holds `array`, which may be only a stand-in."""
+    """A variable's value on the device. It counts while the variable holds `array`, or the copy that is `on_host`.
+
+    `array` is what the engine was given, and may be only a stand-in.
+    """
 
     buffer: cl.Buffer
     array: np.ndarray
-    on_host: bool
+    on_host: np.ndarray | None
 
 
 class DeviceContext(Context):
     """Also serves as the context of the operators that stay on the CPU."""
 
-    def open(self, settings: Settings) -> DeviceContext:
+    def open(self, settings: Settings, placer: type) -> DeviceContext:
+        """`placer` is for `bind_blocks`, which asks it for each block's steps."""
+        self.placer = placer
         half = settings.precision == "low"
         self.device = open_device(settings.device)
         self.programs = programs_for(self.device, half)
         self.dtype = np.dtype(np.float16 if half else np.float32)
-        self.outline_context = _OutlineContext(1, self.constants)
         with self.device.failures():
             self.queue = self.device.queue()
         self.trial_launcher = Launcher(self.programs)
@@ -61,12 +59,6 @@ class DeviceContext(Context):
         self.filters: WeakKeyDictionary[Operator, Any] = WeakKeyDictionary()
         self.residents: dict[Variable, Resident] = {}
         return self
-
-    @property
-    def scheduler(self) -> type[Scheduler]:
-        from .schedule import DeviceScheduler
-
-        return DeviceScheduler
 
     @cached_property
     def timed_queue(self) -> cl.CommandQueue:
@@ -114,15 +106,22 @@ class DeviceContext(Context):
         self.residents.clear()
 
     def resident(self, variable: Variable) -> Resident | None:
-        found = self.residents.get(variable)
-        return found if found is not None and found.array is getattr(variable._value, "_array", None) else None
+        found, array = self.residents.get(variable), array_in(variable)
+        if found is None or array is None:
+            return None
+        return found if array is found.array or array is found.on_host else None
 
-    def bring_home(self, variable: Variable) -> None:
-        """See that the variable holds its real value, not a stand-in."""
+    def bring_home(self, variable: Variable) -> np.ndarray:
+        """See that the variable holds its real value, not a stand-in, for the rest of this step."""
         found = self.resident(variable)
-        if found is not None and not found.on_host:
-            array = np.empty(found.array.shape, self.dtype)
-            with self.device.failures():
-                cl.enqueue_copy(self.queue, array, found.buffer)
-            found.array = variable._value._array = array.astype(np.float32, copy=False)
-            found.on_host = True
+        if found is not None:
+            if found.on_host is None:
+                found.on_host = self._download(found)
+            store(variable, found.on_host, lod_of(held_by(variable)))
+        return cast(np.ndarray, array_in(variable))
+
+    def _download(self, resident: Resident) -> np.ndarray:
+        array = np.empty(resident.array.shape, self.dtype)
+        with self.device.failures():
+            cl.enqueue_copy(self.queue, array, resident.buffer)
+        return array.astype(np.float32, copy=False)

@@ -13,6 +13,7 @@ import pyopencl as cl
 
 from .._native.operator import Operator
 from ..framework import Error
+from ..framework.access import held_by, hold
 from .device import Device, check_process
 from .programs import programs_for
 
@@ -138,7 +139,7 @@ class Image:
         """Run a `sum` operator whose inputs are images like this one."""
         terms = []
         for index, variable in enumerate(operator.input_vars("X")):
-            term = variable._value
+            term = held_by(variable)
             if not isinstance(term, Image):
                 raise Error(f"input {index} ({variable.name!r}) is not an image, but others are")
             if (term.shape, term.buffer_type, term.device) != (self.shape, self.buffer_type, self.device):
@@ -151,7 +152,7 @@ class Image:
             )
             self._launch("add_images", {"count": len(some)}, out=total._memory, **memory)
             terms[:_TERMS_PER_LAUNCH] = [total]
-        operator.output_vars("Out")[0]._value = terms[0]
+        hold(operator.output_vars("Out")[0], terms[0])
 
     def __repr__(self) -> str:
         return f"<Image {self.dtype}{list(self.shape)} {self.buffer_type} on {self.device.name}>"

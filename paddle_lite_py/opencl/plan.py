@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from .._native.steps import lay_out
+from .._native.segment import lay_out
 from .context import DeviceContext
 from .launcher import ARENA, Call, seconds
 from .tuning import tunings_for

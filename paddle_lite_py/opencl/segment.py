@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import time
-from collections.abc import Hashable, Iterable, Set
+from collections.abc import Hashable, Iterator, Mapping, Set
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import pyopencl as cl
 
+from .._native.cell import Cells
 from .._native.operator import Operator
-from .._native.planned import Declined
-from .._native.segment import Segment
-from ..framework import LoDTensor, Variable
-from ..framework.errors import blaming
+from .._native.segment import Segment, new_result
+from ..framework import Error, LoDTensor, Variable
+from ..framework.access import array_in, held_by, hold, lod_of, tensor_of
 from .context import DeviceContext, Resident
+from .crossings import Need
+from .detour import Detour
 from .device import check_process
 from .launcher import Launcher, seconds
 from .lower import Unsupported
@@ -26,84 +30,121 @@ from .transfers import Located, Output, Transfers
 _PLANS_KEPT = 128
 # More bytes than this, read while planning, are weights that may change. Each plan would hold a copy of them.
 _SHAPE_BYTES = 4096
+_NOTHING_TO_HOLD = contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _holding(values: Mapping[Variable, LoDTensor]) -> Iterator[None]:
+    before = {variable: held_by(variable) for variable in values}
+    try:
+        for variable, value in values.items():
+            hold(variable, value)
+        yield
+    finally:
+        for variable, value in before.items():
+            hold(variable, value)
 
 
 class DeviceSegment:
-    """Runs as Segment does. Of the escaping variables, the host gets `to_host`, and `staying` remain on the device."""
+    """Runs as Segment does, but through the scope. `needs` says where each variable that outlasts it is read."""
+
+    # What a profile shows for one that launched nothing.
+    type, method = "view", "opencl"
+    outputs: Mapping[str, list[str]] = {}
 
     def __init__(
         self,
-        operators: Iterable[Operator],
-        at_plan_time: Iterable[Operator],
-        to_host: Set[Variable],
-        staying: Set[Variable],
+        operators: list[Operator],
+        at_plan_time: Set[Operator],
+        needs: Mapping[Variable, Need],
         context: DeviceContext,
     ) -> None:
-        self._segment = Segment(operators, at_plan_time, {*to_host, *staying}, context.outline_context)
-        self._to_host, self._staying, self._context = to_host, staying, context
-        data, self._read_by_plan = self._segment.sources()
-        self._data = [variable for variable in data if variable.name not in context.constants]
-        self._plans: dict[Hashable, Transfers] = {}
+        self._operators, self._needs, self._context = operators, needs, context
+        self._at_plan_time = {operator for operator in operators if operator in at_plan_time}
+        self._segment = Segment(operators, at_plan_time, Cells(context.constants), context)
+        self.reads, self._read_by_plan = self._segment.sources()
+        self._plans: dict[Hashable, Transfers | Detour] = {}
+        # Inputs for which the same operators have no kernel share a detour.
+        self._detours: WeakValueDictionary[frozenset[Operator], Detour] = WeakValueDictionary()
         self.launcher = Launcher(context.programs)
 
     def run(self) -> None:
         check_process()
-        context = self._context
         try:
-            transfers = self.planned()
-            arena = context.reserve(transfers.plan.arena_bytes)
-            self.launcher.load(transfers.plan.calls, arena)
-            if context.profile is None:
-                self.copy_in(transfers, arena)
-                self.launcher.enqueue(context.queue)
-                self._copy_out(transfers, arena)
+            planned = self.planned()
+            if isinstance(planned, Detour):
+                planned.run()
             else:
-                self._run_timed(transfers, arena, context.profile)
+                self._launch(planned)
         except cl.Error as error:
-            raise context.device.failure(error) from None
+            raise self._context.device.failure(error) from None
 
-    def planned(self) -> Transfers:
+    def _launch(self, transfers: Transfers) -> None:
+        context = self._context
+        arena = context.reserve(transfers.plan.arena_bytes)
+        self.launcher.load(transfers.plan.calls, arena)
+        if context.profile is None:
+            self.copy_in(transfers, arena)
+            self.launcher.enqueue(context.queue)
+            self._copy_out(transfers, arena)
+        else:
+            self._run_timed(transfers, arena, context.profile)
+
+    def planned(self) -> Transfers | Detour:
         """The plan for what the scope holds now."""
         key = self._key()
         if key not in self._plans and (self._context.low_memory or self._reads_weights()):
             self._plans.clear()
-        transfers = self._plans[key] = self._plans.pop(key) if key in self._plans else self._make_plan()
+        planned = self._plans.pop(key, None)
+        if planned is None:
+            planned = self._detour(frozenset(self._operators)) if key is None else self._make_plan()
+        self._plans[key] = planned
         if len(self._plans) > _PLANS_KEPT:
             del self._plans[next(iter(self._plans))]
-        return transfers
+        return planned
 
     def _reads_weights(self) -> bool:
-        arrays = [getattr(variable._value, "_array", None) for variable in self._read_by_plan]
+        arrays = map(array_in, self._read_by_plan)
         return sum(array.nbytes for array in arrays if array is not None) > _SHAPE_BYTES
 
     def _key(self) -> Hashable:
+        """None if an input is not a tensor of real numbers. The CPU either takes it or says what is wrong."""
         key: list[Hashable] = []
-        for variable in self._read_by_plan:
-            self._context.bring_home(variable)
-            array = getattr(variable._value, "_array", None)
-            key.append(None if array is None else array.tobytes())
-        for variable in (*self._data, *self._read_by_plan):
-            array = getattr(variable._value, "_array", None)
-            if array is None:
-                # Planning says what is wrong.
+        for variable in self.reads:
+            array = array_in(variable)
+            if array is None or array.dtype.kind not in "biuf":
                 return None
-            lod = variable._value._lod
+            lod = lod_of(held_by(variable))
             key.append((array.shape, array.dtype, str(lod), self._context.resident(variable) is None))
+        key += [self._context.bring_home(variable).tobytes() for variable in self._read_by_plan]
         return tuple(key)
 
-    def _make_plan(self) -> Transfers:
-        steps, escaping = self._segment.outline()
+    def _make_plan(self) -> Transfers | Detour:
+        steps, escaping = self._segment.outline(self._needs)
         transfers = Transfers(Plan(self._context))
-        for operator, arguments, results in steps:
+        unsupported = set()
+        for operator, arguments, results, weights in steps:
             try:
-                with blaming(f"operator {operator.type}"):
+                with _holding(weights) if weights else _NOTHING_TO_HOLD:
                     transfers.add_operator(operator, arguments, results)
             except Unsupported:
-                raise Declined(operator) from None
+                unsupported.add(operator)
+            except ValueError as fault:
+                # Weights that do not fit one another. A TypeError is the lowering's own fault, and stays one.
+                raise Error(f"operator {operator.type}: {fault}") from fault
+        if unsupported:
+            return self._detour(frozenset(unsupported))
         for variable, value, lod in escaping:
-            transfers.add_output(variable, Located(*value), lod, variable in self._to_host, variable in self._staying)
+            transfers.add_output(variable, Located(*value), lod, self._needs[variable])
         transfers.plan.finish()
         return transfers
+
+    def _detour(self, on_cpu: frozenset[Operator]) -> Detour:
+        detour = self._detours.get(on_cpu)
+        if detour is None:
+            detour = Detour(self._operators, self._at_plan_time, on_cpu, self._needs, self._context, DeviceSegment)
+            self._detours[on_cpu] = detour
+        return detour
 
     def copy_in(self, transfers: Transfers, arena: cl.Buffer) -> None:
         context = self._context
@@ -112,7 +153,7 @@ class DeviceSegment:
         for each in transfers.inputs:
             offset, resident = each.staging.byte_offset, context.resident(each.variable)
             if resident is None:
-                array = np.ascontiguousarray(each.variable._value._array, each.dtype)
+                array = np.ascontiguousarray(array_in(each.variable), each.dtype)
                 cl.enqueue_copy(context.queue, arena, array, dst_offset=offset)
             else:
                 size = each.tensor.storage.size
@@ -121,25 +162,20 @@ class DeviceSegment:
     def _copy_out(self, transfers: Transfers, arena: cl.Buffer) -> None:
         context = self._context
         results = [(variable, self._on_host(value), lod) for variable, value, lod in transfers.host_outputs]
-        fresh = []
         for each in transfers.outputs:
             array = each.stand_in
             if each.staging is not None:
-                array = np.empty(array.shape, np.float32)
+                array = new_result(array.shape) if each.need is Need.CALLER else np.empty(array.shape, np.float32)
                 cl.enqueue_copy(context.queue, array, arena, src_offset=each.staging.byte_offset)
-                fresh.append(array)
-            if each.stays:
+            if Need.DEVICE in each.need:
                 self._leave_on_device(each, array, arena)
             results.append((each.variable, array, each.lod))
         for variable, array, lod in results:
-            variable._value = tensor = LoDTensor(array)
-            tensor._lod = lod
-        context.fresh_arrays = fresh
+            hold(variable, tensor_of(array, lod))
 
     def _on_host(self, value: Located) -> np.ndarray:
         if isinstance(value.source, Variable):
-            self._context.bring_home(value.source)
-            return value.within(value.source._value._array)
+            return value.within(self._context.bring_home(value.source))
         return np.empty(value.shape, value.dtype) if value.source is None else value.within(value.source)
 
     def _leave_on_device(self, output: Output, array: np.ndarray, arena: cl.Buffer) -> None:
@@ -147,7 +183,7 @@ class DeviceSegment:
         size, old = tensor.size * tensor.item_size, context.residents.get(output.variable)
         buffer = old.buffer if old and old.buffer.size >= size else context.device.allocate(size)
         cl.enqueue_copy(context.queue, buffer, arena, byte_count=size, src_offset=tensor.byte_offset)
-        context.residents[output.variable] = Resident(buffer, array, output.staging is not None)
+        context.residents[output.variable] = Resident(buffer, array, None if output.staging is None else array)
 
     def _run_timed(self, transfers: Transfers, arena: cl.Buffer, profile: list[Any]) -> None:
         """Record copies by the host's clock, and each stage by the device's."""

@@ -11,7 +11,9 @@ import numpy as np
 
 from .._native.operator import Operator
 from ..framework import LoD, Variable
-from .lower import LOWERINGS, Operands, Unsupported
+from ..framework.access import held_by
+from .crossings import Need
+from .lower import Operands, Unsupported, lower
 from .plan import Plan, Stage, Storage, Tensor
 
 _FLOAT32, _INT32 = np.dtype(np.float32), np.dtype(np.int32)
@@ -49,7 +51,7 @@ class Output:
     variable: Variable
     tensor: Tensor
     staging: Tensor | None
-    stays: bool
+    need: Need
     stand_in: np.ndarray
     lod: LoD
 
@@ -66,20 +68,23 @@ class Transfers:
         self._storages: dict[object, Storage] = {}
 
     def add_operator(self, operator: Any, arguments: Mapping[str, list[Any]], results: Mapping[str, list[Any]]) -> None:
+        if operator.method == "numpy":
+            raise Unsupported
         inputs, outputs = self._operands(arguments), self._operands(results)
         if "Ids" in arguments:
             self.lookups.append((operator, Located(*arguments["Ids"][0]), inputs["W"].shape[0]))
         self.plan.stages.append(Stage(operator.type, operator.outputs, operator.flops))
-        LOWERINGS[operator.type].lower(self.plan, operator, inputs, outputs)
+        lower(self.plan, operator, inputs, outputs)
         # The CPU's operator takes or gives something that the kernel knows nothing of.
         if inputs.unused or outputs.unused:
             raise Unsupported
 
-    def add_output(self, variable: Variable, value: Located, lod: LoD, to_host: bool, stays: bool) -> None:
+    def add_output(self, variable: Variable, value: Located, lod: LoD, need: Need) -> None:
         if value.source is not None or 0 in value.shape:
             self.host_outputs.append((variable, value, lod))
             return
         plan, tensor = self.plan, self._tensor(value, "")
+        to_host, stays = need is not Need.DEVICE, Need.DEVICE in need
         staging = tensor if to_host else None
         if to_host and plan.programs.half:
             staging = plan.temporary(tensor.size, item_size=4)
@@ -88,7 +93,7 @@ class Transfers:
         for each in (tensor if stays else None, staging):
             if each is not None:
                 plan.keep(each.storage, math.inf)
-        self.outputs.append(Output(variable, tensor, staging, stays, np.broadcast_to(np.float32(0), value.shape), lod))
+        self.outputs.append(Output(variable, tensor, staging, need, np.broadcast_to(np.float32(0), value.shape), lod))
 
     def _operands(self, slots: Mapping[str, list[Any]]) -> Operands:
         return Operands({slot: [self._tensor(Located(*v), slot) for v in values] for slot, values in slots.items()})
@@ -108,7 +113,7 @@ class Transfers:
         if isinstance(source, np.ndarray):
             return Storage(source.nbytes, plan.table(convert(source)))
         if source is not None and source.name in context.constants:
-            return Storage(0, context.upload(dtype, [source.name], lambda: convert(np.asarray(source._value))))
+            return Storage(0, context.upload(dtype, [source.name], lambda: convert(np.asarray(held_by(source)))))
         staging = tensor = plan.temporary(value.root_size, item_size=dtype.itemsize)
         if source is not None and value.root_size:
             if dtype == np.float16 and context.resident(source) is None:

@@ -106,10 +106,10 @@ class Executor:
             self._context = Context(self.settings.threads, self._constants, twin, low_precision, low_memory)
         else:
             from ..opencl.context import DeviceContext
+            from ..opencl.placement import Placer
 
-            self._context = DeviceContext(self.settings.threads, self._constants, twin, False, low_memory).open(
-                self.settings
-            )
+            context = DeviceContext(self.settings.threads, self._constants, twin, False, low_memory)
+            self._context = context.open(self.settings, Placer)
         self._blocks: dict[int, Block] = {}
 
     def _bind(self) -> None:

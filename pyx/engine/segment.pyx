@@ -7,14 +7,15 @@ from libcpp.vector cimport vector
 
 from paddle_lite_py.framework.errors import FAULTS
 
-from paddle_lite_py._native.cell cimport Cell, Cells, as_array, cell_for, lod_lists, numpy_dtype, tuple_of
+from paddle_lite_py._native.cell cimport Cell, Cells, as_array, as_held, cell_for, lod_lists, numpy_dtype, tuple_of
 from paddle_lite_py._native.context cimport Context
 from paddle_lite_py._native.image cimport ImageOperator
 from paddle_lite_py._native.kernels cimport Index, Threads
 from paddle_lite_py._native.operator cimport Operator, has_own_compute
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.steps cimport Port, Step, attach_or_blame, call_in_scope, take_items, variables_in
-from paddle_lite_py._native.values cimport Node, Tensor, TensorPointer, kTensor, kUnset
+from paddle_lite_py._native.typed cimport dims_from
+from paddle_lite_py._native.values cimport Node, Tensor, TensorPointer, kFloat32, kTensor, kUnset
 
 ctypedef Node* NodePointer
 
@@ -288,8 +289,9 @@ cdef class Segment(Step):
     def outline(self, escaping):
         """Plan for another back end, from what the scope holds, and run nothing. `escaping` is a set of variables.
 
-        Returns (operator, arguments, results) for each operator with work to do, and (variable, value, LoD) for each
-        variable that escapes. Values are as `_located` gives them; each operator's `parameters` have the rest.
+        Returns (operator, arguments, results, weights) for each operator with work to do, and (variable, value, LoD)
+        for each variable that escapes. Values are as `_located` gives them. `weights` has, by variable, those that the
+        plan itself has computed. Each operator's `parameters` have the rest.
         """
         cdef Cell cell, own
         self.trim({self._cells.of(variable) for variable in escaping})
@@ -327,8 +329,18 @@ cdef class Segment(Step):
         for node in self._layout.nodes:
             operator = <PlannedOperator>node.owner
             data = {slot: operator._arguments[slot] for slot in operator.data_slots if slot in operator._arguments}
-            steps.append((operator, self._located_slots(data, cells), self._located_slots(operator._results, cells)))
+            arguments, results = self._located_slots(data, cells), self._located_slots(operator._results, cells)
+            steps.append((operator, arguments, results, self._computed_weights(operator)))
         return steps
+
+    cdef dict _computed_weights(self, PlannedOperator operator):
+        cdef Cell cell
+        weights = {}
+        for slot in operator.weight_slots:
+            for cell in operator._arguments.get(slot, ()):
+                if not cell.constant and cell not in self._ports:
+                    weights[cell.variable] = as_held(&cell.tensor)
+        return weights
 
     cdef list _located_outputs(self):
         cdef Cell own
@@ -354,6 +366,14 @@ cdef class Segment(Step):
         if root.tensor.given:
             source = root.variable if root.constant or root in self._ports else as_array(&root.tensor)
         return tuple_of(tensor.shape), numpy_dtype(tensor.dtype), offset, tensor.pitch, root, root.tensor.size, source
+
+
+def new_result(shape):
+    """A float32 array in the engine's memory, for another back end to fill. A predictor hands it over uncopied."""
+    cdef Tensor tensor
+    tensor.describe(dims_from(shape), kFloat32)
+    tensor.allocate()
+    return as_array(&tensor)
 
 
 def lay_out(buffers):

@@ -3,6 +3,7 @@ import pytest
 from support import Builder, noise
 
 import paddle_lite_py as pl
+from paddle_lite_py.framework.access import held_by
 
 HALF = 4
 
@@ -11,7 +12,7 @@ def to_image(scope, name, array, buffer_type, **attrs):
     scope.var(name).get_tensor().set(array)
     attrs["buffer_type"] = buffer_type
     pl.ops.create(pl.OpDesc("buffer_to_image", {"X": [name]}, {"Out": [f"{name}.image"]}, attrs), scope).run()
-    return scope.find_var(f"{name}.image")._value
+    return held_by(scope.find_var(f"{name}.image"))
 
 
 def to_buffer(scope, name):
@@ -31,12 +32,12 @@ def test_an_init_operator_makes_the_image_and_the_normal_net_reads_it():
     executor = pl.Executor(program, optimize=False, device="opencl")
 
     executor.run_init()
-    made = program.scope.find_var(image)._value
+    made = held_by(program.scope.find_var(image))
     assert (made.shape, made.image_shape) == ((1, 3, 3, 3), (3, 9))
     assert program.scope.find_var(output) is None
 
     executor.run_block(0)
-    assert program.scope.find_var(image)._value is made
+    assert held_by(program.scope.find_var(image)) is made
     np.testing.assert_allclose(np.asarray(program.scope.find_var(output).get_tensor()), filter, atol=1e-5, rtol=0)
 
 
@@ -76,7 +77,7 @@ def test_adding_half_images(seed):
     for index, term in enumerate(terms):
         to_image(scope, f"x{index}", term, "IN_OUT_CHANNEL", dtype=HALF)
     add(scope, [f"x{index}.image" for index in range(len(terms))])
-    assert scope.find_var("total")._value.dtype == np.float16
+    assert held_by(scope.find_var("total")).dtype == np.float16
     np.testing.assert_allclose(to_buffer(scope, "total"), sum(terms), atol=1e-2, rtol=0 if len(terms) <= 4 else 1e-2)
 
 

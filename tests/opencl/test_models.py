@@ -76,9 +76,10 @@ def test_a_model_with_nothing_for_the_device_says_so():
     with pytest.warns(UserWarning, match="the CPU runs them all"):
         pl.Predictor(b.program(b.op("cumsum", {"X": b.input("x", (3,))})), device="opencl")
     b = Builder()
-    integers = pl.Predictor(b.program(b.op("scale", {"X": b.input("x", (1,), "int64")}, scale=2.0)), device="opencl")
+    program = b.program(b.op("scale", {"X": b.input("x", (1,), "int64")}, scale=2.0))
     with pytest.warns(UserWarning, match="the CPU runs them all"):
-        assert integers.run([np.array([21])])[0] == 42
+        integers = pl.Predictor(program, device="opencl")
+    assert integers.run([np.array([21])])[0] == 42
 
 
 def test_new_shapes_compile_nothing_and_send_no_weights(monkeypatch):

@@ -1,9 +1,9 @@
-"""For each operator type that has a kernel, how it becomes launches.
+"""For each class of operator that has a kernel, how it becomes launches.
 
-The CPU's operator has already checked the inputs and worked out the shapes; its `geometry()` gives what it resolved.
+The CPU's operator has already checked the inputs and worked out the shapes. Its `parameters` hold what it resolved.
 """
 
 from . import arithmetic, convolution, products, reductions, resample  # noqa: F401
-from .registry import LOWERINGS, Operands, Unsupported
+from .registry import Operands, Unsupported, lower, lowering_of
 
-__all__ = ["LOWERINGS", "Operands", "Unsupported"]
+__all__ = ["Operands", "Unsupported", "lower", "lowering_of"]

@@ -8,10 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ..._native.activation import Unary
+from ..._native.elementwise import AffineChannel, Binary, Sum
+from ..._native.joining import Partition
+from ..._native.slicing import LookupTableV2, Roll, StridedView
 from ...framework import Error
 from ..plan import Plan, Tensor
-from .registry import IDENTITY, Operands, Unsupported, activation, ceil_div, lowers
+from .registry import IDENTITY, Loop, Operands, Struct, Unsupported, ceil_div, extents, lowers, packed_activation
 
+# As in movement.cl, where the kinds before _FIRST are those of a Binary operator.
 _ADD, _FIRST, _MULTIPLY_ADD = 0, 7, 8
 Strided = tuple[Tensor, Sequence[int]]
 
@@ -77,21 +82,33 @@ def transpose(plan: Plan, x: Tensor, axes: Sequence[int], out: Tensor) -> None:
     strided_map(plan, out.shape, _own(out), (x, [strides[axis] for axis in axes]))
 
 
-@lowers("activation.Unary")
-def _unary(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    x, function = inputs["X"], activation(operator.geometry())
+@lowers(Unary)
+def _unary(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, **activation: Any) -> None:
+    x, function = inputs["X"], packed_activation(**activation)
     strided_map(plan, x.shape, _own(outputs["Out"].reshaped(*x.shape)), _own(x), function=function)
 
 
-@lowers("elementwise.Binary")
-def _binary(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    kind, x_shape, y_shape, function = operator.geometry()
-    out = outputs["Out"] if x_shape else outputs["Out"].reshaped()
-    x, y = _broadcast(inputs["X"], x_shape), _broadcast(inputs[operator.data_slots[1]], y_shape)
-    strided_map(plan, out.shape, _own(out), x, y, kind=kind, function=activation(function))
+@lowers(Binary)
+def _binary(
+    plan: Plan,
+    operator: Any,
+    inputs: Operands,
+    outputs: Operands,
+    *,
+    kind: int,
+    x_shape: Struct,
+    y_shape: Struct,
+    activation: Struct,
+) -> None:
+    if not _ADD <= kind < _FIRST:
+        raise Unsupported
+    out = outputs["Out"] if extents(**x_shape) else outputs["Out"].reshaped()
+    x = _broadcast(inputs["X"], extents(**x_shape))
+    y = _broadcast(inputs[operator.data_slots[1]], extents(**y_shape))
+    strided_map(plan, out.shape, _own(out), x, y, kind=kind, function=packed_activation(**activation))
 
 
-@lowers("elementwise.Sum")
+@lowers(Sum)
 def _sum(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
     total, *terms = (term for term in inputs.all("X") if term.size)
     out = outputs["Out"].reshaped(*total.shape)
@@ -100,34 +117,43 @@ def _sum(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None
         total = out
 
 
-@lowers("elementwise.AffineChannel")
-def _affine(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    scale, shift, strides, function = operator.geometry()
-    context, slots, x = plan.context, ("Scale", "Bias", "Mean", "Variance"), inputs["X"]
-    tag = (operator.type, operator.attr("epsilon", None))
-    factors = plan.fixed(context.weights(operator, (*tag, "scale"), slots, lambda: context.stored(scale)), scale.size)
-    shifts = plan.fixed(context.weights(operator, (*tag, "shift"), slots, lambda: context.stored(shift)), shift.size)
-    out = _own(outputs[operator.output_slot])
-    strided_map(plan, x.shape, out, _own(x), (factors, strides), shifts, _MULTIPLY_ADD, activation(function))
+@lowers(AffineChannel)
+def _affine(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, axis: int, activation: Struct) -> None:
+    context, x = plan.context, inputs["X"]
+
+    def sent(values: np.ndarray) -> Tensor:
+        if values.size != x.shape[axis]:
+            raise Unsupported
+        # They depend on attributes as well as on weights, so they are known by their bytes.
+        buffer = context.weights(operator, values.tobytes(), operator.weight_slots, lambda: context.stored(values))
+        return plan.fixed(buffer, values.size)
+
+    factors, shifts = map(sent, operator.float_coefficients())
+    strides = [int(each == axis) for each in range(len(x.shape))]
+    out, function = _own(outputs[operator.output_slot]), packed_activation(**activation)
+    strided_map(plan, x.shape, out, _own(x), (factors, strides), shifts, _MULTIPLY_ADD, function)
 
 
-@lowers("slicing.StridedView")
-def _view(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    dims, strides, offset = operator.geometry()
-    x = inputs.dense(operator.data_slots[0])
-    strided_map(plan, dims, _own(outputs.dense("Out").reshaped(*dims)), (x._replace(at=x.at + offset), strides))
+def _copy(plan: Plan, x: Tensor, out: Tensor, *, loop: Struct, source: int, target: int) -> None:
+    rank, dims, strides = Loop(**loop)
+    written = out._replace(at=out.at + target), strides[0][:rank]
+    read = x._replace(at=x.at + source), strides[1][:rank]
+    strided_map(plan, dims[:rank], written, read)
 
 
-@lowers("slicing.Roll")
-def _roll(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    x, out, (strides, blocks) = inputs.dense("X"), outputs.dense("Out"), operator.geometry()
-    for dims, source, target in blocks:
-        strided_map(plan, dims, (out._replace(at=out.at + target), strides), (x._replace(at=x.at + source), strides))
+@lowers(StridedView)
+def _view(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, loop: Struct, offset: int) -> None:
+    _copy(plan, inputs.dense(operator.data_slots[0]), outputs.dense("Out"), loop=loop, source=offset, target=0)
 
 
-@lowers("joining.Partition")
-def _partition(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    rows, gathers = operator.geometry()
+@lowers(Roll)
+def _roll(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, structs: list[Struct]) -> None:
+    for block in structs:
+        _copy(plan, inputs.dense("X"), outputs.dense("Out"), **block)
+
+
+@lowers(Partition)
+def _partition(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, rows: int, gathers: bool) -> None:
     given, made = inputs.all("X"), outputs.all("Out") or outputs.all("Y")
     whole, parts = (made[0], given) if gathers else (given[0], made)
     whole, start = whole.reshaped(rows, whole.size // rows), 0
@@ -140,10 +166,10 @@ def _partition(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -
         start += part.columns
 
 
-@lowers("slicing.LookupTableV2")
-def _lookup(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
+@lowers(LookupTableV2)
+def _lookup(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, padding: int) -> None:
     ids, table = inputs["Ids"], inputs["W"]
-    items, padding = ids.size * ceil_div(table.columns, 4), operator.attr("padding_idx", -1)
+    items = ids.size * ceil_div(table.columns, 4)
     if abs(padding) >= 1 << 31:
         raise Unsupported
     plan.launch(
@@ -152,7 +178,7 @@ def _lookup(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> N
 
 
 def check_ids(operator: Any, ids: np.ndarray, rows: int) -> None:
-    padding = operator.attr("padding_idx", -1)
+    padding = operator.parameters["padding"]
     outside = ids[((ids < 0) | (ids >= rows)) & ((ids != padding) | (ids == -1))]
     if outside.size:
         raise Error(

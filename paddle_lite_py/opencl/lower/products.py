@@ -6,26 +6,27 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ..._native.matmul import Attention, Fc, Matmul
 from ..context import DeviceContext
 from ..plan import Plan, Tensor
 from .arithmetic import Strided
 from .gemm import Filter, channels_last, conv_arguments, multiply, once_if_constant, scaled, send_filter
 from .reductions import softmax
-from .registry import Operands, Unsupported, activation, ceil_div, lowers
+from .registry import Operands, Struct, Unsupported, ceil_div, extents, lowers, packed_finish
 
 _TILE, _THREADS, _BATCH_AXES = 32, 64, 4
 
 
 @once_if_constant
 def _send_matrix(context: DeviceContext, operator: Any) -> Filter:
-    matrix = operator.matrix()[0][None, None]
+    matrix = operator.matrix()[None, None]
     tag = ("matrix", matrix.strides)
-    return send_filter(context, operator, operator.weight_slot, tag, matrix.shape, lambda: scaled(operator, matrix))
+    return send_filter(context, operator, operator.weight_slots[0], tag, matrix.shape, lambda: scaled(operator, matrix))
 
 
-@lowers("matmul.Fc", programs=("conv",), heavy=True, send_weights=_send_matrix)
-def _fc(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    function, residual_last = operator.geometry()
+@lowers(Fc, programs=("conv",), heavy=True, send_weights=_send_matrix)
+def _fc(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, **finish: Any) -> None:
+    function, residual_last = packed_finish(**finish)
     filter = _send_matrix(plan.context, operator)
     rows = outputs["Out"].size // filter.n
     x = inputs.dense(operator.data_slots[0]).reshaped(1, 1, rows, filter.depth)
@@ -34,7 +35,7 @@ def _fc(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
     x = channels_last(plan, x, True, 1, filter.padded_depth)
     multiply(
         plan,
-        conv_arguments(x, filter, y, residual=residual, function=activation(function), residual_last=residual_last),
+        conv_arguments(x, filter, y, residual=residual, function=function, residual_last=residual_last),
     )
 
 
@@ -69,35 +70,55 @@ def _batched(
     )
 
 
-@lowers("matmul.Matmul", programs=("matmul",), heavy=True)
-def _matmul(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    batch, sizes, (x, y, out), alpha = operator.geometry()
-    _batched(plan, batch, sizes, alpha, (outputs.dense("Out"), out), (inputs.dense("X"), x), (inputs.dense("Y"), y))
+def _stack(tensor: Tensor, *, batch: list[int], row: int, column: int) -> Strided:
+    return tensor, [*batch, row, column]
 
 
-@lowers("matmul.Attention", programs=("matmul", "reduce"), heavy=True)
-def _attention(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    batch, (queries, length, depth, value_depth), (q, keys, values, mask, out), alpha = operator.geometry()
-    scores, weights = plan.temporary(*batch, queries, length), plan.temporary(*batch, queries, length)
-    added = (inputs.dense("Mask"), mask) if inputs.get("Mask") else None
+@lowers(Matmul, programs=("matmul",), heavy=True)
+def _matmul(
+    plan: Plan,
+    operator: Any,
+    inputs: Operands,
+    outputs: Operands,
+    *,
+    batch: Struct,
+    m: int,
+    n: int,
+    k: int,
+    a: Struct,
+    b: Struct,
+    c: Struct,
+    alpha: float,
+) -> None:
+    x, y = _stack(inputs.dense("X"), **a), _stack(inputs.dense("Y"), **b)
+    _batched(plan, extents(**batch), (m, n, k), alpha, _stack(outputs.dense("Out"), **c), x, y)
+
+
+@lowers(Attention, programs=("matmul", "reduce"), heavy=True)
+def _attention(
+    plan: Plan,
+    operator: Any,
+    inputs: Operands,
+    outputs: Operands,
+    *,
+    batch: Struct,
+    queries: int,
+    length: int,
+    depth: int,
+    value_depth: int,
+    q: Struct,
+    keys: Struct,
+    values: Struct,
+    mask: Struct,
+    out: Struct,
+    alpha: float,
+) -> None:
+    dims = extents(**batch)
+    scores, weights = plan.temporary(*dims, queries, length), plan.temporary(*dims, queries, length)
     square = scores.strides()
-    _batched(
-        plan,
-        batch,
-        (queries, length, depth),
-        alpha,
-        (scores, square),
-        (inputs.dense("Q"), q),
-        (inputs.dense("K"), keys),
-        added,
-    )
+    added = _stack(inputs.dense("Mask"), **mask) if inputs.get("Mask") else None
+    x, y = _stack(inputs.dense("Q"), **q), _stack(inputs.dense("K"), **keys)
+    _batched(plan, dims, (queries, length, depth), alpha, (scores, square), x, y, added)
     softmax(plan, scores.reshaped(scores.size // length, length, 1), weights)
-    _batched(
-        plan,
-        batch,
-        (queries, value_depth, length),
-        1.0,
-        (outputs.dense("Out"), out),
-        (weights, square),
-        (inputs.dense("V"), values),
-    )
+    result, y = _stack(outputs.dense("Out"), **out), _stack(inputs.dense("V"), **values)
+    _batched(plan, dims, (queries, value_depth, length), 1.0, result, (weights, square), y)

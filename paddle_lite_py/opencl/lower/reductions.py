@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from ..._native.reduce import LayerNorm, Reduction, Softmax
 from ..plan import Plan, Tensor
-from .registry import Operands, ceil_div, lowers
+from .registry import Operands, Struct, Unsupported, ceil_div, lowers
 
 SUM, MEAN, MAX, MIN = range(4)
 # A work-item that has more than this to add up by itself holds back a device that is not full.
@@ -34,15 +35,23 @@ def reduce_lines(plan: Plan, kind: int, x: Tensor, y: Tensor) -> None:
         reduce_lines(plan, kind, out, y)
 
 
-@lowers("reduce.Reduction", programs=("reduce",))
-def _reduce(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    kind, *shape = operator.geometry()
-    reduce_lines(plan, kind, inputs.dense("X").reshaped(*shape), outputs.dense("Out"))
+def _lines(x: Tensor, *, outer: int, length: int, inner: int, pitch: int) -> Tensor:
+    """`x`, which is dense, with the axis in the middle."""
+    if pitch != inner:
+        raise Unsupported
+    return x.reshaped(outer, length, inner)
 
 
-@lowers("reduce.Softmax", programs=("reduce",))
-def _softmax(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    softmax(plan, inputs.dense("X").reshaped(*operator.geometry()), outputs.dense("Out"))
+@lowers(Reduction, programs=("reduce",))
+def _reduce(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, kind: int, axis: Struct) -> None:
+    if kind not in (SUM, MEAN, MAX, MIN):
+        raise Unsupported
+    reduce_lines(plan, kind, _lines(inputs.dense("X"), **axis), outputs.dense("Out"))
+
+
+@lowers(Softmax, programs=("reduce",))
+def _softmax(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, **axis: int) -> None:
+    softmax(plan, _lines(inputs.dense("X"), **axis), outputs.dense("Out"))
 
 
 def softmax(plan: Plan, x: Tensor, y: Tensor) -> None:
@@ -52,9 +61,10 @@ def softmax(plan: Plan, x: Tensor, y: Tensor) -> None:
     plan.launch("softmax", outer * inner * team, x=x, y=y, lines=(outer, length, inner, team))
 
 
-@lowers("reduce.LayerNorm", programs=("reduce",))
-def _layer_norm(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    rows, length, epsilon = operator.geometry()
+@lowers(LayerNorm, programs=("reduce",))
+def _layer_norm(
+    plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, rows: int, length: int, epsilon: float
+) -> None:
     team = _team(plan, length)
 
     def vector(slot: str) -> cl.Buffer | None:

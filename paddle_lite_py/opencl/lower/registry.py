@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from ... import _native, ops
-from ..._native.operator import registry
+from ..._native.block import is_plannable
+from ..._native.operator import Operator
 from ..context import DeviceContext
 from ..plan import Plan, Tensor
 
 
 class Unsupported(Exception):
-    """There is no kernel for these inputs, so the operator runs on the CPU."""
+    """There is no kernel for these inputs, so the operator runs on the CPU whenever it meets them."""
 
 
 class Operands:
@@ -40,7 +39,10 @@ class Operands:
         return self[slot]
 
 
-Lower = Callable[[Plan, Any, Operands, Operands], None]
+# It takes a plan, the operator, its inputs and its outputs, and then a keyword for each of its parameters.
+Lower = Callable[..., None]
+# One of an operator's structs, or a struct within it.
+Struct = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -53,44 +55,91 @@ class Lowering:
     send_weights: Callable[[DeviceContext, Any], object] | None
 
 
-LOWERINGS: dict[str, Lowering] = {}
+_LOWERINGS: dict[type, Lowering] = {}
 
 
 def lowers(
-    base: str,
+    base: type[Operator],
     programs: tuple[str, ...] = (),
     heavy: bool = False,
     send_weights: Callable[[DeviceContext, Any], object] | None = None,
 ) -> Callable[[Lower], Lower]:
-    """Use a function for every operator type whose class derives from `base`, given as "module.Class" of pyx/."""
-    module, name = base.split(".")
-    op_types = ops.types()
-    base_class = getattr(importlib.import_module(f"{_native.__name__}.{module}"), name)
+    """Use a function for every operator whose class derives from `base`."""
 
-    def add(lower: Lower) -> Lower:
-        for op_type in op_types:
-            if issubclass(registry[op_type], base_class):
-                LOWERINGS[op_type] = Lowering(lower, programs, heavy, send_weights)
-        return lower
+    def add(function: Lower) -> Lower:
+        _LOWERINGS[base] = Lowering(function, programs, heavy, send_weights)
+        return function
 
     return add
 
 
-_ACTIVATION_FIELDS, _ACTIVATION_KINDS = ("kind", "a", "b", "low", "high", "scale", "shift"), 19
-_LEVELS_FIELDS = ("factor", "low", "high", "step")
-IDENTITY = (0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
-POINT = (1, 1, 1, 0)
+def lowering_of(operator: Operator) -> Lowering | None:
+    if not is_plannable(operator):
+        return None
+    return next((_LOWERINGS[base] for base in type(operator).__mro__ if base in _LOWERINGS), None)
 
 
-def activation(fields: Mapping[str, Any]) -> tuple[float, ...]:
-    """The CPU's struct, which must not have gained a field or a kind that common.cl lacks."""
-    if fields.keys() != {*_ACTIVATION_FIELDS, "levels"} or fields["kind"] >= _ACTIVATION_KINDS:
+def lower(plan: Plan, operator: Operator, inputs: Operands, outputs: Operands) -> None:
+    """Each field of each struct is passed by name, so that one which a lowering has not heard of is a TypeError."""
+    lowering = lowering_of(operator)
+    if lowering is None:
         raise Unsupported
-    return *(fields[name] for name in _ACTIVATION_FIELDS), *(fields["levels"][name] for name in _LEVELS_FIELDS)
+    lowering.lower(plan, operator, inputs, outputs, **_parameters(operator))
 
 
-def window(fields: Mapping[str, int]) -> tuple[int, int, int, int]:
-    return fields["kernel"], fields["stride"], fields["dilation"], fields["pad"]
+def _parameters(operator: Operator) -> Struct:
+    parameters = getattr(operator, "parameters", {})
+    if isinstance(parameters, list):
+        parameters = {"structs": parameters}
+    if hasattr(operator, "formats"):
+        parameters["formats"] = Formats(**operator.formats)
+    return parameters
+
+
+class Formats(NamedTuple):
+    input_channels_last: bool
+    result_channels_last: bool
+
+
+class Window(NamedTuple):
+    kernel: int
+    stride: int
+    dilation: int
+    pad: int
+
+
+class Loop(NamedTuple):
+    """`strides` has a list for the result, and one for each input."""
+
+    rank: int
+    dims: list[int]
+    strides: list[list[int]]
+
+
+_ACTIVATION_KINDS = 19
+IDENTITY = (0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+POINT = Window(1, 1, 1, 0)
+
+
+def packed_activation(
+    *, kind: int, a: float, b: float, low: float, high: float, scale: float, shift: float, levels: Struct
+) -> tuple[float, ...]:
+    """The Activation of common.cl."""
+    if kind >= _ACTIVATION_KINDS:
+        raise Unsupported
+    return kind, a, b, low, high, scale, shift, *_packed_levels(**levels)
+
+
+def _packed_levels(*, factor: float, low: float, high: float, step: float) -> tuple[float, ...]:
+    return factor, low, high, step
+
+
+def packed_finish(*, activation: Struct, residual_last: bool) -> tuple[tuple[float, ...], bool]:
+    return packed_activation(**activation), residual_last
+
+
+def extents(*, rank: int, dims: list[int]) -> tuple[int, ...]:
+    return tuple(dims[:rank])
 
 
 def ceil_div(count: int, step: int) -> int:

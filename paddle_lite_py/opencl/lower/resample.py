@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._native.blend import Blend, JoinEnlarged
+from ..._native.interpolation import Interpolation
+from ..._native.pool import Pool2d
 from ..plan import Plan, Tensor
 from .arithmetic import strided_map, transpose
 from .gemm import channels_last
 from .reductions import MAX, MEAN, reduce_lines
-from .registry import Operands, activation, ceil_div, lowers, window
+from .registry import Formats, Operands, Struct, Unsupported, Window, ceil_div, lowers, packed_activation
 
 
 @contextlib.contextmanager
-def nhwc_result(plan: Plan, operator: Any, result: Tensor) -> Iterator[Tensor]:
+def nhwc_result(plan: Plan, formats: Formats, result: Tensor) -> Iterator[Tensor]:
     """Where a channels-last kernel should write, so that `result` ends up in the operator's format."""
     images, channels, height, width = result.shape
-    if operator.formats()[1]:
+    if formats.result_channels_last:
         yield result
     elif (channels == 1 or height * width == 1) and result.is_dense:
         yield result.reshaped(images, height, width, channels)
@@ -29,28 +32,40 @@ def nhwc_result(plan: Plan, operator: Any, result: Tensor) -> Iterator[Tensor]:
         transpose(plan, staged, (0, 3, 1, 2), result)
 
 
-def _nhwc_input(plan: Plan, operator: Any, x: Tensor) -> Tensor:
-    return x if operator.formats()[0] else channels_last(plan, x, False).narrowed(x.shape[1])
+def _nhwc_input(plan: Plan, formats: Formats, x: Tensor) -> Tensor:
+    return x if formats.input_channels_last else channels_last(plan, x, False).narrowed(x.shape[1])
 
 
 def _each_pixel(plan: Plan, name: str, y: Tensor, **arguments: Any) -> None:
     plan.launch(name, y.size // y.columns * ceil_div(y.columns, 4), y=y, out=y.shape, **arguments)
 
 
-@lowers("pool.Pool2d", programs=("resample", "reduce"))
-def _pool(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    rows, columns, is_global, average, exclusive, adaptive = operator.geometry()
+@lowers(Pool2d, programs=("resample", "reduce"))
+def _pool(
+    plan: Plan,
+    operator: Any,
+    inputs: Operands,
+    outputs: Operands,
+    *,
+    rows: Struct,
+    columns: Struct,
+    is_global: bool,
+    average: bool,
+    exclusive: bool,
+    adaptive: bool,
+    formats: Formats,
+) -> None:
     if is_global:
         x, kind = inputs["X"], MEAN if average else MAX
         images, *others = x.shape
-        if operator.formats()[0]:
+        if formats.input_channels_last:
             lines = x.reshaped(images, others[0] * others[1], others[2])
         else:
             lines = inputs.dense("X").reshaped(images * others[0], others[1] * others[2], 1)
         reduce_lines(plan, kind, lines, outputs.dense("Out"))
         return
-    x = _nhwc_input(plan, operator, inputs["X"])
-    with nhwc_result(plan, operator, outputs["Out"]) as y:
+    x = _nhwc_input(plan, formats, inputs["X"])
+    with nhwc_result(plan, formats, outputs["Out"]) as y:
         modes = {"average": average, "exclusive": exclusive, "adaptive": adaptive}
         _each_pixel(
             plan,
@@ -59,27 +74,47 @@ def _pool(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> Non
             x=x,
             height=x.shape[1],
             width=x.shape[2],
-            rows=window(rows),
-            columns=window(columns),
+            rows=Window(**rows),
+            columns=Window(**columns),
             **modes,
         )
 
 
-@lowers("interpolation.Interpolation", programs=("resample",))
-def _resize(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    taps, (rows, columns) = operator.geometry()
-    positions = plan.table(np.array(rows[0] + columns[0], np.int32))
-    weights = plan.table(np.array(rows[1] + columns[1], np.float32))
-    x = _nhwc_input(plan, operator, inputs["X"])
-    with nhwc_result(plan, operator, outputs["Out"]) as y:
+class _Taps(NamedTuple):
+    positions: list[int]
+    weights: list[float]
+
+
+@lowers(Interpolation, programs=("resample",))
+def _resize(
+    plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, taps: int, axes: list[Struct], formats: Formats
+) -> None:
+    if len(inputs["X"].shape) != 4:
+        raise Unsupported
+    rows, columns = _Taps(**axes[0]), _Taps(**axes[1])
+    positions = plan.table(np.array(rows.positions + columns.positions, np.int32))
+    weights = plan.table(np.array(rows.weights + columns.weights, np.float32))
+    x = _nhwc_input(plan, formats, inputs["X"])
+    with nhwc_result(plan, formats, outputs["Out"]) as y:
         _each_pixel(
             plan, "resize", y, x=x, positions=positions, weights=weights, height=x.shape[1], width=x.shape[2], taps=taps
         )
 
 
-@lowers("blend.Blend", programs=("resample",))
-def _blend(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
-    gate_offset, repeat_y, repeat_x, function = operator.geometry()
+@lowers(Blend, programs=("resample",))
+def _blend(
+    plan: Plan,
+    operator: Any,
+    inputs: Operands,
+    outputs: Operands,
+    *,
+    gate_offset: float,
+    repeat_y: int,
+    repeat_x: int,
+    activation: Struct,
+    formats: Formats,
+) -> None:
+    assert all(formats)
     _each_pixel(
         plan,
         "blend",
@@ -90,14 +125,16 @@ def _blend(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> No
         repeat_y=repeat_y,
         repeat_x=repeat_x,
         gate_offset=gate_offset,
-        activation=activation(function),
+        activation=packed_activation(**activation),
     )
 
 
-@lowers("blend.JoinEnlarged")
-def _join_enlarged(plan: Plan, operator: Any, inputs: Operands, outputs: Operands) -> None:
+@lowers(JoinEnlarged)
+def _join_enlarged(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, formats: Formats) -> None:
+    """How often each pixel is repeated follows from the shapes."""
+    assert all(formats)
     parts, out, start = list(inputs.all("Others")), outputs["Out"], 0
-    parts.insert(operator.attr("position"), inputs["X"])
+    parts.insert(operator.position, inputs["X"])
     for part in (part for part in parts if part.size):
         images, height, width, channels = part.shape
         dims = (images, height, out.shape[1] // height, width, out.shape[2] // width, channels)

@@ -1,0 +1,132 @@
+"""Where operators run as types, shapes and loops vary, and what a lowering is told."""
+
+import numpy as np
+import pytest
+from runtime_programs import doubling_loop
+from support import Builder, calls_made, noise
+
+import paddle_lite_py as pl
+from paddle_lite_py.framework import BlockIndex
+from paddle_lite_py.runtime import profiling
+
+COPIES = ("upload", "download", "narrow", "widen")
+
+
+def places(predictor, *feeds):
+    (events,) = profiling.record(predictor, list(feeds), 1)
+    return [(event.types, event.kernel.startswith("opencl")) for event in events if event.types not in COPIES]
+
+
+def with_residual():
+    """The kernel of the middle product cannot broadcast `skip`."""
+    b = Builder()
+    x = b.op("fc", {"Input": b.input("x", (-1, 8)), "W": noise(8, 8) / 3})
+    x = b.op("fc", {"Input": x, "W": noise(8, 8, seed=1) / 3, "ResidualData": b.input("skip", (-1, 8))})
+    return b.program(b.op("softmax", {"X": x}))
+
+
+@pytest.mark.parametrize("precision", ["normal", "low"])
+def test_an_operator_leaves_the_device_only_for_the_shapes_that_have_no_kernel(precision):
+    predictor = pl.Predictor(with_residual(), device="opencl", precision=precision)
+    reference = pl.Predictor(with_residual())
+    usual, odd = [noise(5, 8), noise(5, 8, seed=1)], [noise(5, 8), noise(1, 8)]
+    predictor.run(usual)
+    work = calls_made(predictor.run, usual)
+    for feeds in (odd, usual, odd, usual):
+        assert places(predictor, *feeds) == [("fc", True), ("fc", feeds is usual), ("softmax", True)]
+        np.testing.assert_allclose(
+            predictor.run(feeds), reference.run(feeds), atol=5e-3 if precision == "low" else 1e-5
+        )
+    assert calls_made(predictor.run, usual) <= work
+
+
+@pytest.mark.parametrize("shape", [(1, 8), (5, 8)])
+def test_a_detour_brings_home_what_an_earlier_segment_left_on_the_device(agrees, shape):
+    b = Builder()
+    early = b.op("fc", {"Input": b.input("x", (-1, 8)), "W": noise(8, 8)})
+    summed = b.op("cumsum", {"X": b.input("y", (5, 8))}, axis=0)
+    joined = b.op("fc", {"Input": summed, "W": noise(8, 8), "ResidualData": early})
+    again = b.op("elementwise_mul", {"X": b.op("cumsum", {"X": joined}, axis=0), "Y": early})
+    on_cpu = ["cumsum"] if shape == (5, 8) else ["cumsum", "fc"]
+    agrees(b.program(again), noise(*shape), noise(5, 8), on_cpu=on_cpu)
+
+
+def test_integers_are_placed_on_the_cpu_before_any_run(monkeypatch):
+    from paddle_lite_py.opencl import segment
+
+    monkeypatch.setattr(segment, "Detour", type("NoDetour", (), {}))
+    b = Builder()
+    ids = b.input("ids", (-1,), "int64")
+    embedded = b.op("lookup_table_v2", {"Ids": b.op("elementwise_add", {"X": ids, "Y": ids}), "W": noise(9, 8)})
+    predictor = pl.Predictor(b.program(b.op("fc", {"Input": embedded, "W": noise(8, 4)})), device="opencl")
+    found = dict(places(predictor, np.array([4, 1])))
+    assert (found["elementwise_add"], found["fc"]) == (False, True)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_loop_carries_values_between_the_device_and_the_cpu(optimize):
+    predictor = pl.Predictor(doubling_loop(), device="opencl", optimize=optimize)
+    for turns in (3, 0, 5):
+        np.testing.assert_array_equal(predictor.run([noise(6), np.array([turns])])[0], noise(6) * 2**turns)
+
+
+def test_work_that_no_turn_changes_is_launched_once():
+    b = Builder()
+    b.input("x", (2, 8))
+    b.input("turns", (1,), "int64")
+    for name in ("total", "turn", "go"):
+        b.declare(name)
+    main, body = b.block, pl.BlockDesc(1, 0, vars=[pl.VarDesc("fixed")])
+    main.append_op("assign", {"X": "x"}, {"Out": "total"})
+    main.append_op("fill_constant", {}, {"Out": "turn"}, shape=[1], value=0.0, dtype=3)
+    body.append_op("fc", {"Input": "x", "W": b.weight(noise(8, 8))}, {"Out": "fixed"})
+    body.append_op("elementwise_sub", {"X": "total", "Y": "fixed"}, {"Out": "total"})
+    body.append_op("increment", {"X": "turn"}, {"Out": "turn"}, step=1.0)
+    for block in (main, body):
+        block.append_op("less_than", {"X": "turn", "Y": "turns"}, {"Out": "go"})
+    inputs = {"Condition": "go", "X": ["x", "total", "turn", "turns"]}
+    main.append_op("while", inputs, {"Out": ["total", "turn", "go"]}, sub_block=BlockIndex(1))
+    main.append_op("fetch", {"X": "total"}, {"Out": "fetch"}, col=0)
+    program = pl.Program(pl.ProgramDesc([main, body]))
+    for name, tensor in b.weights.items():
+        program.scope.var(name).get_tensor().set(np.asarray(tensor))
+    predictor = pl.Predictor(program, device="opencl")
+    for x in (noise(2, 8), noise(2, 8, seed=1)):
+        np.testing.assert_allclose(predictor.run([x, np.array([4])])[0], x - 4 * x @ noise(8, 8), atol=1e-4)
+    found = places(predictor, noise(2, 8), np.array([4]))
+    assert (found.count(("fc", True)), found.count(("elementwise_sub", True))) == (1, 4)
+
+
+def test_weights_that_a_plan_computes_reach_the_device(agrees):
+    b = Builder()
+    weights = b.op("fill_constant", {}, shape=[8, 4], value=0.5, dtype=5)
+    agrees(b.program(b.op("fc", {"Input": b.input("x", (3, 8)), "W": weights})), noise(3, 8), optimize=False)
+
+
+def test_results_are_handed_over_without_sharing_memory():
+    b = Builder()
+    product = b.op("fc", {"Input": b.input("x", (3, 8)), "W": noise(8, 8)})
+    alone = b.op("tanh", {"X": product})
+    predictor = pl.Predictor(b.program(product, b.op("assign", {"X": product}), alone), device="opencl")
+    results = predictor.run([noise(3, 8)]) + predictor.run([noise(3, 8)])
+    for position, result in enumerate(results):
+        assert result.flags.writeable
+        assert not any(np.shares_memory(result, other) for other in results[:position])
+
+
+def add_field(struct, path):
+    if not path:
+        return {**struct, "novelty": 1}
+    return {**struct, path[0]: add_field(struct[path[0]], path[1:])}
+
+
+@pytest.mark.parametrize("path", [(), ("rows",), ("finish",), ("finish", "activation", "levels")])
+def test_a_lowering_cannot_ignore_a_new_parameter(monkeypatch, path):
+    from paddle_lite_py.opencl.lower import registry
+
+    parameters = registry._parameters
+    monkeypatch.setattr(registry, "_parameters", lambda operator: add_field(parameters(operator), path))
+    b = Builder()
+    x = b.op("conv2d", {"Input": b.input("x", (1, 3, 5, 5)), "Filter": noise(4, 3, 1, 1)}, "Output")
+    with pytest.raises(TypeError, match="novelty"):
+        pl.Predictor(b.program(x), device="opencl", optimize=False).run([noise(1, 3, 5, 5)])
