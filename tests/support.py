@@ -4,6 +4,7 @@ import cProfile
 import pstats
 
 import numpy as np
+from rule_checker import disagreements
 
 import paddle_lite_py as pl
 from paddle_lite_py.formats.loader import assemble
@@ -21,7 +22,7 @@ def calls_made(function, *arguments):
 
 
 def run_tensors(op_type, inputs, outputs=("Out",), **attrs):
-    """Run one operator. `inputs` maps a slot to an array, a LoDTensor or a list of them.
+    """Run one operator, and check its rule. `inputs` maps a slot to an array, a LoDTensor or a list of them.
 
     `outputs` lists slots, or maps each to its number of variables. Returns {slot: LoDTensor, or a list if counted}.
     """
@@ -39,7 +40,10 @@ def run_tensors(op_type, inputs, outputs=("Out",), **attrs):
             tensor.set_lod(value.lod() if isinstance(value, pl.LoDTensor) else [])
     counts = outputs if isinstance(outputs, dict) else dict.fromkeys(outputs)
     output_names = {slot: [f"out.{slot}.{index}" for index in range(count or 1)] for slot, count in counts.items()}
-    pl.ops.create(pl.OpDesc(op_type, input_names, output_names, attrs), scope).run()
+    desc = pl.OpDesc(op_type, input_names, output_names, attrs)
+    pl.ops.create(desc, scope).run()
+    complaints = disagreements(desc, scope)
+    assert not complaints, "\n".join(complaints)
     results = {slot: [scope.find_var(name).get_tensor() for name in names] for slot, names in output_names.items()}
     return {slot: tensors if counts[slot] else tensors[0] for slot, tensors in results.items()}
 

@@ -1,11 +1,17 @@
 """Reading and checking operands."""
 
 from itertools import accumulate
+from typing import TypeVar
 
 import numpy as np
 
 from .._native.operator import Operator
+from .._native.typed import TensorType
 from ..framework import Error
+from ._rules import Dim, differ
+
+# An input, as `compute` or as `_infer` sees it.
+Operand = TypeVar("Operand", np.ndarray, TensorType)
 
 _VALUE_LISTS = ("values", "fp32_values", "int64_values", "int32_values", "bool_values", "fp64_values", "fp16_values")
 
@@ -16,25 +22,36 @@ def listed_values(op: Operator, dtype: np.dtype) -> np.ndarray:
     return np.asarray(values).astype(dtype).reshape(op.ints("shape", default=[]))
 
 
-def check_shape(name: str, array: np.ndarray, *dims: int | str) -> np.ndarray:
-    """`array`, if it has these dimensions. A letter stands for any size."""
-    if array.ndim != len(dims) or any(
-        not isinstance(dim, str) and dim != size for dim, size in zip(dims, array.shape, strict=True)
+def check_shape(name: str, operand: Operand, *dims: Dim | str) -> Operand:
+    """`operand`, if it may have these dimensions. A letter stands for any size."""
+    if len(operand.shape) != len(dims) or any(
+        not isinstance(dim, str) and differ(dim, size) for dim, size in zip(dims, operand.shape, strict=True)
     ):
-        raise Error(f"{name} has shape {list(array.shape)}; expected [{', '.join(map(str, dims))}]")
-    return array
+        raise Error(f"{name} has shape {list(operand.shape)}; expected [{', '.join(map(str, dims))}]")
+    return operand
+
+
+def check_real(name: str, operand: Operand, *dims: Dim | str) -> Operand:
+    """The same, for one that must be float32 or float64."""
+    if check_shape(name, operand, *dims).dtype not in (np.float32, np.float64):
+        raise Error(f"{name} is {operand.dtype}; expected float32 or float64")
+    return operand
 
 
 def shaped(op: Operator, slot: str, *dims: int | str) -> np.ndarray:
     return check_shape(slot, op.input(slot), *dims)
 
 
+def shaped_type(op: Operator, slot: str, *dims: Dim | str) -> TensorType:
+    return check_shape(slot, op._type(slot), *dims)
+
+
 def real(op: Operator, slot: str, *dims: int | str) -> np.ndarray:
-    """An input of these dimensions that is float32 or float64."""
-    array = shaped(op, slot, *dims)
-    if array.dtype not in (np.float32, np.float64):
-        raise Error(f"{slot} is {array.dtype}; expected float32 or float64")
-    return array
+    return check_real(slot, op.input(slot), *dims)
+
+
+def real_type(op: Operator, slot: str, *dims: Dim | str) -> TensorType:
+    return check_real(slot, op._type(slot), *dims)
 
 
 def positive(op: Operator, name: str, default: int | None = None) -> int:

@@ -7,7 +7,10 @@ import numpy as np
 from .._native.operator import Operator, register
 from ..framework import Error
 from ..framework.limits import within_limits
-from ._operands import check_shape, round_half_away, shaped
+from ._operands import check_shape, round_half_away, shaped, shaped_type
+from ._rules import (
+    Shape,
+)
 
 
 def _tile(cells: tuple[int, ...], step: np.ndarray, origin: np.ndarray, boxes: np.ndarray) -> np.ndarray:
@@ -25,8 +28,16 @@ def _with_ratio(size: float, ratio: float) -> tuple[float, float]:
     return size * math.sqrt(ratio), size / math.sqrt(ratio)
 
 
+def _box_dtype(features: np.dtype) -> np.dtype:
+    return np.dtype(np.float64 if features == np.float64 else np.float32)
+
+
 class _Boxes(Operator):
+    """A subclass sets `_per_cell`, the number of boxes in each cell."""
+
     shape_only = ("Input", "Image")
+    _slot = "Boxes"
+    _per_cell: int
 
     def prepare(self) -> None:
         self._variances = check_shape("attribute variances", np.array(self.attr("variances")), 4)
@@ -34,14 +45,29 @@ class _Boxes(Operator):
     def _cells(self) -> tuple[int, ...]:
         return shaped(self, "Input", "N", "C", "H", "W").shape[2:]
 
-    def _emit(self, slot: str, boxes: np.ndarray) -> None:
-        dtype = np.float64 if self.input("Input").dtype == np.float64 else np.float32
-        self.set_output(slot, boxes.astype(dtype))
+    def _out_shape(self, cells: Shape) -> Shape:
+        return (*cells, self._per_cell, 4)
+
+    def _infer(self) -> None:
+        features = shaped_type(self, "Input", *"NCHW")
+        for slot in (self._slot, "Variances"):
+            self._declare(slot, self._out_shape(features.shape[2:]), _box_dtype(features.dtype))
+
+    def _emit(self, boxes: np.ndarray) -> None:
+        dtype = _box_dtype(self.input("Input").dtype)
+        boxes = boxes.reshape(self._out_shape(self._cells()))
+        self.set_output(self._slot, boxes.astype(dtype))
         self.set_output("Variances", np.full(boxes.shape, self._variances, dtype))
 
 
 @register("anchor_generator")
 class AnchorGenerator(_Boxes):
+    _slot = "Anchors"
+
+    def prepare(self) -> None:
+        super().prepare()
+        self._per_cell = len(self.attr("aspect_ratios")) * len(self.attr("anchor_sizes"))
+
     def compute(self) -> None:
         stride = check_shape("attribute stride", np.array(self.attr("stride", [16, 16]), np.float32), 2)
         ratios = np.array(self.attr("aspect_ratios"), np.float32)
@@ -49,7 +75,7 @@ class AnchorGenerator(_Boxes):
         bases = np.stack([widths, round_half_away(widths * ratios)], axis=-1)
         sizes = bases[:, None] * (np.array(self.attr("anchor_sizes"))[:, None] / stride)
         origin = self.attr("offset", 0.5) * (stride - 1)
-        self._emit("Anchors", _tile(self._cells(), stride, origin, _centered(sizes - 1)))
+        self._emit(_tile(self._cells(), stride, origin, _centered(sizes - 1)))
 
 
 class _Priors(_Boxes):
@@ -70,7 +96,7 @@ class _Priors(_Boxes):
         return _tile(self._cells(), step, self.attr("offset", 0.5) * step, boxes) / np.tile(self._image_size(), 2)
 
     def _emit_priors(self, boxes: np.ndarray) -> None:
-        self._emit("Boxes", boxes.clip(0, 1) if self.attr("clip", True) else boxes)
+        self._emit(boxes.clip(0, 1) if self.attr("clip", True) else boxes)
 
 
 @register("prior_box")
@@ -91,7 +117,7 @@ class PriorBox(_Priors):
                 place = 1 if self.attr("min_max_aspect_ratios_order", False) else len(group)
                 group.insert(place, _with_ratio(math.sqrt(size * max_sizes[index]), 1))
             sizes += group
-        self._boxes = _centered(sizes)
+        self._boxes, self._per_cell = _centered(sizes), len(sizes)
 
     def compute(self) -> None:
         self._emit_priors(self._spread(self._boxes))
@@ -107,6 +133,11 @@ class DensityPriorBox(_Priors):
         if self.attr("min_sizes", []):
             raise Error("attribute min_sizes is not supported together with densities")
         self._levels = list(zip(sizes, densities, strict=True))
+        self._per_cell = len(self.attr("fixed_ratios")) * sum(density**2 for density in densities)
+
+    def _out_shape(self, cells: Shape) -> Shape:
+        shape = super()._out_shape(cells)
+        return (math.prod(shape[:-1]), 4) if self.attr("flatten_to_2d", False) else shape
 
     def compute(self) -> None:
         cell = int(self._step().mean())
@@ -117,4 +148,4 @@ class DensityPriorBox(_Priors):
                 box = _centered([_with_ratio(size, ratio)])
                 groups.append(_tile((density, density), shift, (shift - cell) / 2, box).reshape(-1, 4))
         boxes = self._spread(np.concatenate(groups)).clip([0, 0, -np.inf, -np.inf], [np.inf, np.inf, 1, 1])
-        self._emit_priors(boxes.reshape(-1, 4) if self.attr("flatten_to_2d", False) else boxes)
+        self._emit_priors(boxes)

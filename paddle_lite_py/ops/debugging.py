@@ -5,6 +5,9 @@ import numpy as np
 from .._native.operator import Operator, register
 from ..framework import Error
 from ..framework.errors import printable
+from ._rules import (
+    KeepsType,
+)
 
 
 def _first_values(array: np.ndarray, count: int) -> list[float]:
@@ -13,11 +16,11 @@ def _first_values(array: np.ndarray, count: int) -> list[float]:
 
 
 @register("print")
-class Print(Operator):
+class Print(KeepsType):
     """Passes a tensor on, and describes it on standard output."""
 
     pure = False
-    lod_from = "In"
+    lod_from = _like = "In"
 
     def prepare(self) -> None:
         self._runs = 0

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ..framework.access import held_by, hold
 
 
 @register("buffer_to_image")
@@ -27,17 +28,22 @@ class BufferToImage(Operator):
         if x.dtype.kind != "f":
             raise Error(f"input X is {x.dtype}; an image holds floats")
         device = getattr(self._context, "device", None) or open_device("opencl")
-        self.output_vars("Out")[0]._value = Image.of(x, self.dtype, self.buffer_type, device)
+        hold(self.output_vars("Out")[0], Image.of(x, self.dtype, self.buffer_type, device))
 
 
 @register("image_to_buffer")
 class ImageToBuffer(Operator):
     pure = False
+    _infers_from_any = True
+
+    def _infer(self) -> None:
+        # An image is no tensor, so its type tells nothing of its shape.
+        self._declare("Out", None, self.dtype_attr("dtype", np.float32))
 
     def compute(self) -> None:
         from ..opencl.images import Image
 
-        image = self.input_vars("X")[0]._value
+        image = held_by(self.input_vars("X")[0])
         if not isinstance(image, Image):
             raise Error("input X is not an image; make one with buffer_to_image")
         if self.attr("buffer_type", image.buffer_type) != image.buffer_type:

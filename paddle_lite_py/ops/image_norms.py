@@ -2,16 +2,24 @@
 
 import numpy as np
 
-from .._native.operator import Operator, normalize_axis, register
+from .._native.operator import normalize_axis, register
 from ..framework import Error
 from ..framework.limits import few_enough
 from ._operands import check_shape, positive
+from ._rules import (
+    KeepsType,
+    declare_like,
+)
 from .rearrange import ImageTransform
 
 
 @register("lrn")
 class Lrn(ImageTransform):
     lod_from = "X"
+
+    def _infer(self) -> None:
+        super()._infer()
+        declare_like(self, "MidOut", "X")
 
     def _transform(self, x: np.ndarray) -> np.ndarray:
         size = positive(self, "n", 5)
@@ -31,8 +39,10 @@ class Lrn(ImageTransform):
 
 
 @register("spectral_norm")
-class SpectralNorm(Operator):
+class SpectralNorm(KeepsType):
     """A weight over its largest singular value, which power iteration estimates from U and V."""
+
+    _like = "Weight"
 
     def compute(self) -> None:
         weight = self.input("Weight")

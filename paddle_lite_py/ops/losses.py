@@ -4,6 +4,13 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ._rules import (
+    broadcast,
+    declare_broadcast,
+    declare_like,
+    promoted,
+    with_size,
+)
 from .gather import index_input
 from .vector_norms import log_softmax
 
@@ -11,6 +18,13 @@ from .vector_norms import log_softmax
 def _finite_log(x: np.ndarray) -> np.ndarray:
     """Paddle takes the logarithm of 0 to be -1e20."""
     return np.maximum(np.log(x), x.dtype.type(-1e20))
+
+
+def _declare_cross_entropy(op: Operator, output: str, source: str, axis: int) -> None:
+    shape, dtype = op._type(source).shape, op._type(source).dtype
+    if op.attr("soft_label", False):
+        shape, dtype = broadcast(shape, op._type("Label").shape), promoted(op, source, "Label")
+    op._declare(output, with_size(shape, axis, 1), dtype)
 
 
 def _cross_entropy(op: Operator, log_chances: np.ndarray, axis: int) -> np.ndarray:
@@ -28,6 +42,11 @@ def _cross_entropy(op: Operator, log_chances: np.ndarray, axis: int) -> np.ndarr
 class SoftmaxWithCrossEntropy(Operator):
     lod_from = "Logits"
 
+    def _infer(self) -> None:
+        axis = normalize_axis(self.attr("axis", -1), self._type("Logits").rank)
+        declare_like(self, "Softmax", "Logits")
+        _declare_cross_entropy(self, "Loss", "Logits", axis)
+
     def compute(self) -> None:
         x, use_softmax = self.input("Logits"), self.attr("use_softmax", True)
         axis = normalize_axis(self.attr("axis", -1), x.ndim)
@@ -40,6 +59,9 @@ class SoftmaxWithCrossEntropy(Operator):
 class CrossEntropy(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        _declare_cross_entropy(self, "Y", "X", -1)
+
     def compute(self) -> None:
         x = self.input("X")
         self.set_output("Y", _cross_entropy(self, _finite_log(x), x.ndim - 1))
@@ -48,6 +70,9 @@ class CrossEntropy(Operator):
 @register("sigmoid_cross_entropy_with_logits")
 class SigmoidCrossEntropyWithLogits(Operator):
     lod_from = "X"
+
+    def _infer(self) -> None:
+        declare_broadcast(self, "Out", ("X", "Label"), self._type("X").dtype)
 
     def compute(self) -> None:
         x, labels, weights = self.input("X"), self.input("Label"), self.optional_input("pos_weight")
@@ -62,6 +87,9 @@ class SigmoidCrossEntropyWithLogits(Operator):
 
 @register("bce_loss")
 class BceLoss(Operator):
+    def _infer(self) -> None:
+        declare_broadcast(self, "Out", ("X", "Label"), promoted(self, "X", "Label"))
+
     def compute(self) -> None:
         x, labels = self.input("X"), self.input("Label")
         if ((x < 0) | (x > 1)).any():

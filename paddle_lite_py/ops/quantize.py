@@ -9,19 +9,27 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ..framework.access import array_in
 from ..framework.limits import top_level
+from ._operands import Operand
+from ._rules import KeepsType, Shape, any_below, declare_like, differ, shapes_differ
 
 _TIES_TO_EVEN, _TIES_AWAY = 0, 1
+
+
+def _channel_axis(scale: Operand, x: Operand, axis: int) -> int:
+    """`axis` counted from the front, if there is a scale for each of its indices."""
+    axis = normalize_axis(axis, len(x.shape))
+    if differ(scale.size, x.shape[axis]):
+        raise Error(f"there are {scale.size} scales for the {x.shape[axis]} channels of axis {axis}")
+    return axis
 
 
 def _along(scale: np.ndarray, x: np.ndarray, axis: int | None) -> np.ndarray:
     """`scale`, shaped to broadcast over `x`: one value, or one for each index of `axis`."""
     if axis is None:
         return scale.ravel()[0]
-    axis = normalize_axis(axis, x.ndim)
-    if scale.size != x.shape[axis]:
-        raise Error(f"there are {scale.size} scales for the {x.shape[axis]} channels of axis {axis}")
-    return scale.reshape(-1, *[1] * (x.ndim - axis - 1))
+    return scale.reshape(-1, *[1] * (x.ndim - _channel_axis(scale, x, axis) - 1))
 
 
 def _abs_max(x: np.ndarray, axis: int | None) -> np.ndarray:
@@ -39,7 +47,7 @@ def _to_levels(x: np.ndarray, scale: np.ndarray, top: int, round_type: int) -> n
     return np.trunc(levels + np.copysign(np.nextafter(x.dtype.type(0.5), x.dtype.type(0)), levels))
 
 
-class _Quantize(Operator):
+class _Quantize(KeepsType):
     """Rounds X to whole numbers, and scales them back if the type says `dequantize`."""
 
     lod_from = "X"
@@ -61,9 +69,17 @@ class _Quantize(Operator):
     "fake_channel_wise_quantize_dequantize_abs_max",
 )
 class QuantizeByOwnRange(_Quantize):
+    def _axis(self) -> int | None:
+        return self.attr("quant_axis", 0) if "channel_wise" in self.type else None
+
+    def _infer(self) -> None:
+        super()._infer()
+        x, axis = self._type("X"), self._axis()
+        count = 1 if axis is None or not x.rank else x.shape[normalize_axis(axis, x.rank)]
+        self._declare("OutScale", [count], x.dtype, lod_level=0)
+
     def compute(self) -> None:
-        x = self.input("X")
-        axis = self.attr("quant_axis", 0) if "channel_wise" in self.type else None
+        x, axis = self.input("X"), self._axis()
         scale = _abs_max(x, axis)
         self.quantize(x, scale, axis)
         self.set_output("OutScale", scale, [])
@@ -75,16 +91,21 @@ class QuantizeByOwnRange(_Quantize):
     "fake_quantize_dequantize_moving_average_abs_max",
 )
 class QuantizeByStoredRange(_Quantize):
+    def _infer(self) -> None:
+        super()._infer()
+        scale = self._type("InScale")
+        self._declare("OutScale", scale.shape, scale.dtype, lod_level=0)
+
     def compute(self) -> None:
         scale = self.input("InScale")
         self.quantize(self.input("X"), scale)
         # OutScale is usually a stored weight, which Paddle leaves alone and other threads may be reading.
-        if any(variable.get_tensor()._array is None for variable in self.output_vars("OutScale")):
+        if any(array_in(variable) is None for variable in self.output_vars("OutScale")):
             self.set_output("OutScale", scale, [])
 
 
 @register("moving_average_abs_max_scale")
-class MovingAverageAbsMaxScale(Operator):
+class MovingAverageAbsMaxScale(KeepsType):
     """It only observes, and only in training."""
 
     lod_from = "X"
@@ -97,6 +118,9 @@ class MovingAverageAbsMaxScale(Operator):
 class DequantizeByRange(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        declare_like(self, "Out", "X", self._type("Scale").dtype)
+
     def compute(self) -> None:
         x, scale = self.input("X"), self.input("Scale")
         scaled = x.astype(scale.dtype, copy=False) * _along(scale, x, None)
@@ -108,6 +132,9 @@ class FakeChannelWiseDequantizeMaxAbs(Operator):
     """Scales holds a weight's channel scales; with an activation's scale after them, X is the product of the two."""
 
     lod_from = "X"
+
+    def _infer(self) -> None:
+        declare_like(self, "Out", "X", self._type("Scales").dtype)
 
     def compute(self) -> None:
         x, scales, bits = self.input("X"), self.input_list("Scales"), self.attr("quant_bits", [8])
@@ -132,6 +159,15 @@ class LinearQuantization(Operator):
         if self.type == "quantize_linear" and self.round_type == _TIES_TO_EVEN and self.top in (448, 57344):
             raise Error("float8 quantisation is not supported")
 
+    def _infer(self) -> None:
+        dtype = self._type("X").dtype
+        if not self.attr("only_observer", False):
+            if (axis := self.attr("quant_axis", 0)) >= 0:
+                _channel_axis(self._type("Scale"), self._type("X"), axis)
+            if self.type == "dequantize_linear":
+                dtype = self._type("Scale").dtype
+        declare_like(self, "Y", "X", dtype)
+
     def compute(self) -> None:
         x = self.input("X")
         if self.attr("only_observer", False):
@@ -151,6 +187,9 @@ class DequantizeLog(Operator):
 
     lod_from = "X"
 
+    def _infer(self) -> None:
+        declare_like(self, "Out", "X", self._type("Dict").dtype)
+
     def compute(self) -> None:
         x = self.input("X")
         if x.dtype != np.int8:
@@ -165,10 +204,19 @@ class LookupTableDequant(Operator):
 
     lod_from = "Ids"
 
+    @staticmethod
+    def _out_shape(table: Operand, ids: Operand) -> Shape:
+        is_table = table.dtype == np.float32 and len(table.shape) == 2 and not any_below(3, table.shape[1:])
+        if not is_table or shapes_differ(ids.shape[-1:], [1]):
+            raise Error("W must be a float32 matrix of three or more columns, and the last dimension of Ids must be 1")
+        return (*ids.shape[:-1], 4 * (table.shape[1] - 2))
+
+    def _infer(self) -> None:
+        self._declare("Out", self._out_shape(self._type("W"), self._type("Ids")), np.float32)
+
     def compute(self) -> None:
         table, ids = self.input("W"), self.input("Ids")
-        if table.dtype != np.float32 or table.ndim != 2 or table.shape[1] < 3 or ids.shape[-1:] != (1,):
-            raise Error("W must be a float32 matrix of three or more columns, and the last dimension of Ids must be 1")
+        out = np.zeros(self._out_shape(table, ids), np.float32)
         padding_idx = self.attr("padding_idx", -1)
         wanted = (ids[..., 0] != padding_idx) | (padding_idx == -1)
         indices = ids[..., 0][wanted]
@@ -176,6 +224,5 @@ class LookupTableDequant(Operator):
             raise Error(f"ids from {indices.min()} to {indices.max()} do not fit a table of {len(table)} rows")
         rows = table[indices]
         low, high, codes = rows[:, :1], rows[:, 1:2], np.ascontiguousarray(rows[:, 2:]).view(np.uint8)
-        out = np.zeros((*wanted.shape, 4 * (table.shape[1] - 2)), np.float32)
         out[wanted] = (high - low) / 256 * codes + low
         self.set_output("Out", out)

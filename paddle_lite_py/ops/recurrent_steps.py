@@ -6,6 +6,12 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ._operands import Operand
+from ._rules import (
+    declare_like,
+    promoted,
+    shapes_differ,
+)
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
@@ -20,8 +26,8 @@ _ACTIVATIONS: dict[int, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
-def _check_gates(gates: np.ndarray, state: np.ndarray, count: int) -> None:
-    if state.ndim != 2 or gates.shape != (len(state), count * state.shape[1]):
+def _check_gates(gates: Operand, state: Operand, count: int) -> None:
+    if len(state.shape) != 2 or shapes_differ(gates.shape, (state.shape[0], count * state.shape[1])):
         raise Error(f"the state must be a matrix, and the input {count} times as wide")
 
 
@@ -30,6 +36,13 @@ class GruUnit(Operator):
     def prepare(self) -> None:
         self._gate = _ACTIVATIONS[self.choice("gate_activation", 1, _ACTIVATIONS)]
         self._activation = _ACTIVATIONS[self.choice("activation", 2, _ACTIVATIONS)]
+
+    def _infer(self) -> None:
+        _check_gates(self._type("Input"), self._type("HiddenPrev"), 3)
+        dtype = promoted(self, "Input", "HiddenPrev", "Weight", "Bias")
+        declare_like(self, "Gate", "Input", dtype)
+        declare_like(self, "ResetHiddenPrev", "HiddenPrev", dtype)
+        declare_like(self, "Hidden", "HiddenPrev", dtype)
 
     def compute(self) -> None:
         x, previous = self.input("Input"), self.input("HiddenPrev")
@@ -50,6 +63,11 @@ class GruUnit(Operator):
 
 @register("lstm_unit")
 class LstmUnit(Operator):
+    def _infer(self) -> None:
+        _check_gates(self._type("X"), self._type("C_prev"), 4)
+        for slot in ("C", "H"):
+            declare_like(self, slot, "C_prev", promoted(self, "X", "C_prev"))
+
     def compute(self) -> None:
         x, previous = self.input("X"), self.input("C_prev")
         _check_gates(x, previous, 4)

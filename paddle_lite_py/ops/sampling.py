@@ -9,15 +9,21 @@ import math
 
 import numpy as np
 
-from .._native.operator import Operator, normalize_axis, register
+from .._native.operator import normalize_axis, register
 from ..framework import Error
 from ..framework.limits import within_limits
 from . import _twister
-from .creation import requested_shape
+from ._operands import Operand
+from ._rules import (
+    Dim,
+    KeepsType,
+    Shape,
+    any_below,
+)
 from .vector_norms import log_softmax
 
 
-class _Random(Operator):
+class _Random(KeepsType):
     pure = False
 
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
@@ -28,13 +34,35 @@ class _Random(Operator):
         self.set_output("Out", self._draw(np.random.default_rng(self.attr("seed", 0) % 2**64 or None)))
 
 
-@register("uniform_random", "uniform_random_batch_size_like")
-class UniformRandom(_Random):
-    shape_only = ("Input",)
+class _OfGivenShape(_Random):
+    """A *_batch_size_like operator takes one dimension from its input."""
 
+    shape_only = ("Input",)
+    _usual_dtype = "float32"
+
+    def _dtype(self) -> np.dtype:
+        return self.dtype_attr(default=self._usual_dtype)
+
+    def _out_shape(self, model: Operand | None) -> list[Dim]:
+        shape = self.ints("shape", "ShapeTensor", "ShapeTensorList", default=[])
+        if model is not None:
+            shape[self.attr("output_dim_idx", 0)] = model.shape[self.attr("input_dim_idx", 0)]
+        if any_below(0, shape):
+            raise Error(f"cannot make a tensor of shape {shape}")
+        return shape
+
+    def _infer(self) -> None:
+        self._declare("Out", self._out_shape(self._type("Input") if self.has_input("Input") else None), self._dtype())
+
+    def _shape_to_draw(self) -> Shape:
+        return within_limits(self._out_shape(self.optional_input("Input")), self._dtype())
+
+
+@register("uniform_random", "uniform_random_batch_size_like")
+class UniformRandom(_OfGivenShape):
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
-        dtype, low, high = self.dtype_attr(default=np.float32), self.attr("min", -1.0), self.attr("max", 1.0)
-        shape, seed, working = requested_shape(self), self.attr("seed", 0), np.promote_types(dtype, np.float32)
+        dtype, low, high = self._dtype(), self.attr("min", -1.0), self.attr("max", 1.0)
+        shape, seed, working = self._shape_to_draw(), self.attr("seed", 0), np.promote_types(dtype, np.float32)
         size = math.prod(shape)
         unit = _twister.uniform(seed, size, working) if seed else generator.random(size, working)
         values = (unit * (high - low) + low).astype(dtype, copy=False).reshape(shape)
@@ -45,15 +73,13 @@ class UniformRandom(_Random):
 
 
 @register("gaussian_random", "gaussian_random_batch_size_like")
-class GaussianRandom(_Random):
-    shape_only = ("Input",)
-
+class GaussianRandom(_OfGivenShape):
     def _standard(self, generator: np.random.Generator, size: int, dtype: np.dtype) -> np.ndarray:
         seed = self.attr("seed", 0)
         return _twister.normal(seed, size, dtype) if seed else generator.standard_normal(size, dtype)
 
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
-        shape, dtype = requested_shape(self), self.dtype_attr(default=np.float32)
+        shape, dtype = self._shape_to_draw(), self._dtype()
         values = self._standard(generator, math.prod(shape), np.promote_types(dtype, np.float32))
         return (values * self.attr("std", 1.0) + self.attr("mean", 0.0)).astype(dtype, copy=False).reshape(shape)
 
@@ -70,14 +96,19 @@ class TruncatedGaussianRandom(GaussianRandom):
 
 
 @register("randint")
-class Randint(_Random):
+class Randint(_OfGivenShape):
+    _usual_dtype = "int64"
+
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
-        values = generator.integers(self.attr("low", 0), self.attr("high"), requested_shape(self))
-        return values.astype(self.dtype_attr(default=np.int64))
+        values = generator.integers(self.attr("low", 0), self.attr("high"), self._shape_to_draw())
+        return values.astype(self._dtype())
 
 
 @register("randperm")
 class Randperm(_Random):
+    def _infer(self) -> None:
+        self._declare("Out", [self.attr("n")], self.dtype_attr(default=np.int64))
+
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
         (count,) = within_limits([self.attr("n")], np.int64)
         return generator.permutation(count).astype(self.dtype_attr(default=np.int64))
@@ -110,6 +141,9 @@ class Exponential(_Random):
 
 @register("multinomial")
 class Multinomial(_Random):
+    def _infer(self) -> None:
+        self._declare("Out", [*self._type("X").shape[:-1], *self.ints("num_samples", default=1)], np.int64)
+
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
         weights, count = self.input("X").astype(np.float64), int(self.attr("num_samples", 1))
         replace = self.attr("replacement", False)
@@ -126,6 +160,9 @@ class Multinomial(_Random):
 @register("sampling_id")
 class SamplingId(_Random):
     """For each row of probabilities, the first column at which their running sum passes a uniform draw."""
+
+    def _infer(self) -> None:
+        self._declare("Out", self._type("X").shape[:1], np.int64)
 
     def _draw(self, generator: np.random.Generator) -> np.ndarray:
         x = self.input("X")

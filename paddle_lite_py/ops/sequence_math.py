@@ -5,6 +5,9 @@ import numpy as np
 from .._native.operator import Operator, register
 from ..framework import Error
 from ._lod import owners_of, require_same_batch, row_offsets, spans, steps_of
+from ._rules import (
+    KeepsType,
+)
 
 
 def _rows_and_lengths(operator: Operator) -> tuple[np.ndarray, np.ndarray]:
@@ -18,7 +21,7 @@ def _rows_and_lengths(operator: Operator) -> tuple[np.ndarray, np.ndarray]:
 
 
 @register("sequence_softmax")
-class SequenceSoftmax(Operator):
+class SequenceSoftmax(KeepsType):
     lod_from = "X"
 
     def compute(self) -> None:
@@ -32,7 +35,7 @@ class SequenceSoftmax(Operator):
 
 
 @register("row_conv")
-class RowConv(Operator):
+class RowConv(KeepsType):
     """DeepSpeech2's lookahead: each column is filtered over the steps to come."""
 
     lod_from = "X"
@@ -50,7 +53,7 @@ class RowConv(Operator):
 
 
 @register("add_position_encoding")
-class AddPositionEncoding(Operator):
+class AddPositionEncoding(KeepsType):
     lod_from = "X"
 
     def compute(self) -> None:
@@ -66,7 +69,7 @@ class AddPositionEncoding(Operator):
 
 
 @register("sequence_arithmetic", "search_seq_arithmetic")
-class SequenceArithmetic(Operator):
+class SequenceArithmetic(KeepsType):
     """Combines each sequence of X with that of Y, value by value. Where Y's is shorter, X's passes through."""
 
     lod_from = "X"

@@ -4,10 +4,14 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error, LoDTensor, Variable
+from ..framework.access import hold
 
 
 @register("rnn_memory_helper")
 class RnnMemoryHelper(Operator):
+    def _infer(self) -> None:
+        self._declare_as("Out", self._type("X"))
+
     def compute(self) -> None:
         self.set_output("Out", self.input("X"), self.lod("X"))
 
@@ -37,7 +41,7 @@ class Recurrent(Operator):
         for step in range(len(sequences[0]))[::direction]:
             values = [*(sequence[step] for sequence in sequences), *states]
             for variable, value in zip(step_inputs + old_states, values, strict=True):
-                variable._value = LoDTensor(value)
+                hold(variable, LoDTensor(value))
             body.run()
             states = [np.asarray(variable.get_tensor()) for variable in new_states]
             results.append([np.asarray(variable.get_tensor()) for variable in step_outputs])

@@ -1,12 +1,21 @@
 """Operators of text-matching models: Fluid's, on one small image for each pair of sequences, and Lite's search_*."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._native.operator import Operator, register
+from .._native.typed import UNKNOWN
 from ..framework import Error
 from ..framework.limits import within_limits
 from ._lod import offsets_of, require_same_batch, row_offsets, spans
+from ._rules import (
+    KeepsType,
+    product_shape,
+    promoted,
+    with_rows,
+)
 
 
 def _sequences(operator: Operator, slot: str) -> list[np.ndarray]:
@@ -25,6 +34,10 @@ def _rectified(operator: Operator, values: np.ndarray) -> np.ndarray:
     return np.maximum(values, 0) if operator.attr("fuse_relu", False) else values
 
 
+def _declare_images(operator: Operator, dtype: np.dtype) -> None:
+    operator._declare("Out", [UNKNOWN, 1], dtype, lod_level=1)
+
+
 def _set_images(operator: Operator, images: list[np.ndarray]) -> None:
     column = np.concatenate([image.reshape(-1, 1) for image in images])
     operator.set_output("Out", _rectified(operator, column), [offsets_of([image.size for image in images])])
@@ -41,6 +54,11 @@ def _aligned(operator: Operator, slot: str) -> np.ndarray:
 @register("match_matrix_tensor")
 class MatchMatrixTensor(Operator):
     """For each pair of sequences and each channel t, x W[:, t] y^T."""
+
+    def _infer(self) -> None:
+        _declare_images(self, promoted(self, "X", "W", "Y"))
+        count = math.prod([self._type("X").shape[0], *self._type("W").shape[1:]])
+        self._declare("Tmp", [count, 1], promoted(self, "X", "W"))
 
     def compute(self) -> None:
         x, weights = self.input("X"), self.input("W")
@@ -63,6 +81,9 @@ class VarConv2d(Operator):
         if min(*self._window, *self._strides) < 1:
             raise Error("kernel sizes and strides must be at least 1")
 
+    def _infer(self) -> None:
+        _declare_images(self, promoted(self, "X", "W"))
+
     def compute(self) -> None:
         channels = self.attr("InputChannel", 1)
         weights = self.input("W").reshape(self.attr("OutputChannel", 1), channels, *self._window)
@@ -81,6 +102,11 @@ class SequenceTopkAvgPooling(Operator):
     """For each row and channel of each image, and each k, the sum of the k largest values over k."""
 
     shape_only = ("ROW", "COLUMN")
+
+    def _infer(self) -> None:
+        width = self.attr("channel_num") * len(self.ints("topks"))
+        self._declare("Out", [self._type("ROW").shape[0], width], self._type("X").dtype, lod_level=1)
+        self._declare("pos", [UNKNOWN], np.int32)
 
     def compute(self) -> None:
         counts, channels = np.array(self.ints("topks")), self.attr("channel_num")
@@ -104,6 +130,11 @@ class SequenceTopkAvgPooling(Operator):
 class SearchFc(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        self._declare(
+            "Out", product_shape(self._type("X").shape, self._type("W").shape[::-1]), promoted(self, "X", "W")
+        )
+
     def compute(self) -> None:
         out = self.input("X") @ self.input("W").T
         if self.has_input("b") and self.attr("has_bias", True):
@@ -112,7 +143,7 @@ class SearchFc(Operator):
 
 
 @register("search_seq_softmax")
-class SearchSeqSoftmax(Operator):
+class SearchSeqSoftmax(KeepsType):
     lod_from = "X"
 
     def compute(self) -> None:
@@ -123,6 +154,12 @@ class SearchSeqSoftmax(Operator):
 
 @register("search_aligned_mat_mul")
 class SearchAlignedMatMul(Operator):
+    def _infer(self) -> None:
+        # The length of a sequence is in the LoD, and not in the shape.
+        rows = UNKNOWN if self.attr("transpose_X", False) else self._type("X").shape[0]
+        columns = UNKNOWN if self.attr("transpose_Y", False) else self._type("Y").shape[-1]
+        self._declare("Out", [rows, columns], promoted(self, "X", "Y"), lod_level=1)
+
     def compute(self) -> None:
         x, y = (
             _aligned(self, slot).swapaxes(1, 2) if self.attr(f"transpose_{slot}", False) else _aligned(self, slot)
@@ -134,10 +171,14 @@ class SearchAlignedMatMul(Operator):
 
 
 @register("search_attention_padding_mask")
-class SearchAttentionPaddingMask(Operator):
+class SearchAttentionPaddingMask(KeepsType):
     """Overwrites the attention scores in X that fall on the trailing padding of the sources in Y."""
 
     lod_from = "X"
+
+    def _infer(self) -> None:
+        super()._infer()
+        self._declare("pad_begin", [UNKNOWN], np.int32, lod_level=0)
 
     def compute(self) -> None:
         scores, sources = _aligned(self, "X"), _aligned(self, "Y")[..., 0]
@@ -151,6 +192,12 @@ class SearchAttentionPaddingMask(Operator):
 @register("search_group_padding")
 class SearchGroupPadding(Operator):
     """Pads every sequence to the longest with zeros, and marks the added rows with `pad_id`."""
+
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare_as("Out_emb_padding", with_rows(x, UNKNOWN, lod_level=1))
+        self._declare("Out_new", [x.shape[0], 1], x.dtype, lod_level=x.lod_level)
+        self._declare("Out_padding", [UNKNOWN, 1], x.dtype, lod_level=1)
 
     def compute(self) -> None:
         x, lengths = self.input("X"), np.diff(row_offsets(self, "X"))
@@ -166,6 +213,10 @@ class SearchGroupPadding(Operator):
 @register("search_seq_depadding")
 class SearchSeqDepadding(Operator):
     shape_only = ("Src",)
+
+    def _infer(self) -> None:
+        source = self._type("Src")
+        self._declare_as("Out", with_rows(self._type("Pad"), source.shape[0], source.lod_level))
 
     def compute(self) -> None:
         lengths = np.diff(row_offsets(self, "Src"))

@@ -9,7 +9,8 @@ from .._native.grid_sampler import sample_planes
 from .._native.operator import Operator, register
 from ..framework import Error
 from ..framework.limits import within_limits
-from ._operands import batch_offsets, extents, positive, real, round_half_away
+from ._operands import batch_offsets, extents, positive, real, real_type, round_half_away
+from ._rules import Dim, any_below
 from .patches import Window
 from .volumes import grouped_filter
 
@@ -19,10 +20,19 @@ _NEAR = 1e-4
 
 @register("affine_grid")
 class AffineGrid(Operator):
-    def compute(self) -> None:
+    def _sizes(self) -> list[Dim]:
         sizes = self.ints("output_shape", "OutputShape")[2:]
-        if len(sizes) not in (2, 3) or min(sizes) < 0:
+        if len(sizes) not in (2, 3) or any_below(0, sizes):
             raise Error(f"the output shape ends in {sizes}; expected [N, C, H, W] or [N, C, D, H, W]")
+        return sizes
+
+    def _infer(self) -> None:
+        sizes = self._sizes()
+        theta = real_type(self, "Theta", "N", len(sizes), len(sizes) + 1)
+        self._declare("Output", [theta.shape[0], *sizes, len(sizes)], theta.dtype)
+
+    def compute(self) -> None:
+        sizes = self._sizes()
         theta = real(self, "Theta", "N", len(sizes), len(sizes) + 1)
         within_limits([len(theta), *sizes, len(sizes) + 1], np.float64)
         reach = [1 if self.attr("align_corners", True) else 1 - 1 / max(size, 1) for size in sizes]
@@ -41,6 +51,11 @@ class DeformableConv(Operator):
         self._groups, self._offset_groups = positive(self, "groups", 1), positive(self, "deformable_groups", 1)
         self._strides, self._dilations = extents(self, "strides", 2, 1), extents(self, "dilations", 2, 1)
         self._pads = [(pad, pad) for pad in extents(self, "paddings", 2, 0, least=0)]
+
+    def _infer(self) -> None:
+        x, weights = real_type(self, "Input", *"NCHW"), real_type(self, "Filter", *"MCHW")
+        window = Window(weights.shape[2:], self._strides, self._dilations, self._pads)
+        self._declare("Output", [x.shape[0], weights.shape[0], *window.counts(x.shape[2:])], x.dtype)
 
     def compute(self) -> None:
         x, weights = real(self, "Input", *"NCHW"), real(self, "Filter", *"MCHW")
@@ -124,10 +139,20 @@ def _inside_quads(points: np.ndarray, quads: np.ndarray) -> np.ndarray:
 class RoiPerspectiveTransform(Operator):
     """Straighten quadrangles, each given clockwise from its top left."""
 
+    def _size(self) -> tuple[int, int]:
+        return positive(self, "transformed_height", 1), positive(self, "transformed_width", 1)
+
+    def _infer(self) -> None:
+        x, quads = real_type(self, "X", *"NCHW"), real_type(self, "ROIs", "R", 8)
+        count = quads.shape[0]
+        self._declare("Out", [count, x.shape[1], *self._size()], x.dtype, lod_level=quads.lod_level)
+        self._declare("Mask", [count, 1, *self._size()], np.int32)
+        self._declare("TransformMatrix", [count, 9], quads.dtype)
+
     def compute(self) -> None:
         x = real(self, "X", *"NCHW")
         quads = real(self, "ROIs", "R", 8).reshape(-1, 4, 2) * self.attr("spatial_scale", 1.0)
-        height, width = positive(self, "transformed_height", 1), positive(self, "transformed_width", 1)
+        height, width = self._size()
         within_limits([len(quads), max(x.shape[1], 3), height, width], quads.dtype)
         matrices = _homographies(quads, height, width)
         rows, columns = np.indices((height, width), quads.dtype).reshape(2, -1, 1)
