@@ -17,10 +17,11 @@ __all__ = ["Operator", "create", "register", "types"]
 # Any module is found; these, which most models need, only go first.
 _FIRST = (
     f"{_native.__name__}.control_flow",
-    f"{__name__}.creation",
+    f"{_native.__name__}.filling",
     *(f"{_native.__name__}.{name}" for name in ("conv", "pool", "matmul", "reduce", "slicing", "joining")),
     *(f"{_native.__name__}.{name}" for name in ("activation", "elementwise", "reshape", "blend", "interpolation")),
-    *(f"{__name__}.{name}" for name in ("comparison", "unary", "scans", "gather", "tiling", "sorting")),
+    *(f"{_native.__name__}.{name}" for name in ("itemwise", "ranking")),
+    *(f"{__name__}.{name}" for name in ("gather", "tiling")),
 )
 _all_imported = False
 

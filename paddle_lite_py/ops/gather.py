@@ -4,7 +4,6 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
-from ..framework.limits import within_limits
 
 
 def index_input(op: Operator, slot: str) -> np.ndarray:
@@ -97,20 +96,3 @@ class Multiplex(Operator):
     def compute(self) -> None:
         ids = index_list(self, "Ids")
         self.set_output("Out", np.stack(self.input_list("X"))[ids, np.arange(len(ids))])
-
-
-@register("one_hot", "one_hot_v2")
-class OneHot(Operator):
-    lod_from = "X"
-
-    def compute(self) -> None:
-        x, depth = index_input(self, "X"), int(self.scalar("depth", "depth_tensor"))
-        ids = x.ravel()
-        inside = (ids >= 0) & (ids < depth)
-        if not self.attr("allow_out_of_range", False) and not inside.all():
-            raise Error(f"index {ids[~inside][0]} is out of range for a depth of {depth}")
-        dtype = self.dtype_attr(default=np.float32)
-        result = np.zeros(within_limits((x.size, depth), dtype), dtype)
-        result[inside, ids[inside]] = 1
-        # The first form replaces a last axis of length 1; the second adds an axis.
-        self.set_output("Out", result.reshape(*(x.shape[:-1] if self.type == "one_hot" else x.shape), depth))

@@ -30,7 +30,6 @@ _FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[str, ...], str]] = {
     "lerp": (lambda x, y, weight: x + weight * (y - x), ("X", "Y", "Weight"), "Out"),
     "minus": (np.subtract, ("X", "Y"), "Out"),
     "nextafter": (np.nextafter, ("x", "y"), "out"),
-    "where": (np.where, ("Condition", "X", "Y"), "Out"),
 }
 
 

@@ -4,30 +4,37 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 
-# The function that combines two elements, and the attribute that holds the axis.
-_SCANS = {"cumsum": (np.add, "axis"), "cumprod": (np.multiply, "dim"), "logcumsumexp": (np.logaddexp, "axis")}
+
+def scan(op: Operator, combine: np.ufunc, axis_name: str) -> np.ndarray:
+    """Input X accumulated along the axis that an attribute names."""
+    x = op.input("X").ravel() if op.attr("flatten", False) else op.input("X")
+    axis = normalize_axis(op.attr(axis_name, -1), x.ndim)
+    result = np.empty(x.shape, x.dtype)
+    source, target = (np.atleast_1d(array).swapaxes(0, axis) for array in (x, result))
+    if op.attr("reverse", False):
+        source, target = source[::-1], target[::-1]
+    if op.attr("exclusive", False):
+        target[:1] = combine.identity
+        source, target = source[:-1], target[1:]
+    combine.accumulate(source, axis=0, dtype=x.dtype, out=target)
+    return result
 
 
-@register(*_SCANS)
+@register("cumprod", "logcumsumexp")
 class Scan(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", [x.size] if self.attr("flatten", False) else x.shape, x.dtype)
+
     def compute(self) -> None:
-        combine, axis_name = _SCANS[self.type]
-        x = self.input("X").ravel() if self.attr("flatten", False) else self.input("X")
-        axis = normalize_axis(self.attr(axis_name, -1), x.ndim)
-        result = np.empty(x.shape, x.dtype)
-        source, target = (np.atleast_1d(array).swapaxes(0, axis) for array in (x, result))
-        if self.attr("reverse", False):
-            source, target = source[::-1], target[::-1]
-        if self.attr("exclusive", False):
-            target[:1] = combine.identity
-            source, target = source[:-1], target[1:]
-        combine.accumulate(source, axis=0, dtype=x.dtype, out=target)
-        if self.type == "logcumsumexp":
-            # Paddle starts from the lowest finite number.
-            result = np.maximum(result, np.finfo(result.dtype).min)
-        self.set_output("Out", result)
+        if self.type == "cumprod":
+            self.set_output("Out", scan(self, np.multiply, "dim"))
+            return
+        result = scan(self, np.logaddexp, "axis")
+        # Paddle starts from the lowest finite number.
+        self.set_output("Out", np.maximum(result, np.finfo(result.dtype).min))
 
 
 @register("cummax", "cummin")

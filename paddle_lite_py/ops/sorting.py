@@ -15,7 +15,7 @@ def _order(rows: np.ndarray, descending: bool) -> np.ndarray:
     return rows.shape[-1] - 1 - rows[..., ::-1].argsort(kind="stable")[..., ::-1]
 
 
-def _first_in_order(rows: np.ndarray, k: int, descending: bool) -> np.ndarray:
+def first_in_order(rows: np.ndarray, k: int, descending: bool) -> np.ndarray:
     """The first `k` columns of `_order`, without sorting the rest."""
     width = rows.shape[-1]
     if k == 1 and descending:
@@ -33,21 +33,6 @@ def _first_in_order(rows: np.ndarray, k: int, descending: bool) -> np.ndarray:
     return np.take_along_axis(columns, _order(np.take_along_axis(rows, columns, -1), descending), -1)
 
 
-def _first_extreme(values: np.ndarray, axis: int, largest: bool) -> np.ndarray:
-    """Positions along `axis`, which is kept."""
-    count = values.shape[axis]
-    if count == 0:
-        raise Error("the axis is empty")
-    if values.strides[axis] == values.itemsize:
-        positions = (np.argmax if largest else np.argmin)(values, axis, keepdims=True)
-        if not np.isnan(np.take_along_axis(values, positions, axis)).any():
-            return positions
-    # Across a strided axis, such as a segmentation's classes, whole-plane passes are several times quicker.
-    holds = values == (np.fmax if largest else np.fmin).reduce(values, axis, keepdims=True)
-    countdown = np.arange(count, 0, -1, dtype=np.min_scalar_type(count)).reshape(-1, *[1] * (values.ndim - axis - 1))
-    return count - (holds * countdown).max(axis, keepdims=True, initial=1)
-
-
 class _Selection(Operator):
     """Picks positions along `axis`, and gives them with their values."""
 
@@ -58,9 +43,9 @@ class _Selection(Operator):
         """Positions along the last axis."""
         raise NotImplementedError
 
-    def _count(self, width: int, least: int) -> int:
+    def _count(self, width: int) -> int:
         k = self.scalar("k", "K", 1)
-        if not least <= k <= width:
+        if not 1 <= k <= width:
             raise Error(f"k is {k}, but the axis has {width} elements")
         return int(k)
 
@@ -81,20 +66,12 @@ class Argsort(_Selection):
         return _order(rows, self.attr("descending", False))
 
 
-@register("top_k", "top_k_v2")
-class TopK(_Selection):
-    """The result is always sorted, which `sorted=False` allows."""
-
-    def _pick(self, rows: np.ndarray) -> np.ndarray:
-        return _first_in_order(rows, self._count(rows.shape[-1], least=0), self.attr("largest", True))
-
-
 @register("kthvalue")
 class Kthvalue(_Selection):
     _picks_one = True
 
     def _pick(self, rows: np.ndarray) -> np.ndarray:
-        return _first_in_order(rows, self._count(rows.shape[-1], least=1), descending=False)[..., -1:]
+        return first_in_order(rows, self._count(rows.shape[-1]), descending=False)[..., -1:]
 
 
 @register("mode")
@@ -108,21 +85,6 @@ class Mode(_Selection):
         ordered, columns = np.take_along_axis(rows, order, -1), np.arange(rows.shape[-1])
         run_starts = np.maximum.accumulate((ordered != np.roll(ordered, 1, -1)) * columns, axis=-1)
         return np.take_along_axis(order, (columns - run_starts).argmax(-1, keepdims=True), -1)
-
-
-@register("arg_max", "arg_min")
-class ArgExtreme(Operator):
-    """The first position of the extreme. Unlike the sorting operators, these pass over NaN."""
-
-    def compute(self) -> None:
-        x, flatten = self.input("X"), self.attr("flatten", False)
-        values, axis = (x.ravel(), 0) if flatten else (np.atleast_1d(x), normalize_axis(self.attr("axis", -1), x.ndim))
-        positions = _first_extreme(values, axis, largest=self.type == "arg_max")
-        if not self.attr("keepdims", False):
-            positions = positions.squeeze(axis)
-        elif flatten:
-            positions = positions.reshape((1,) * x.ndim)
-        self.set_output("Out", positions.astype(self.dtype_attr(default=np.int64), copy=False))
 
 
 @register("searchsorted")

@@ -117,7 +117,6 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     "atan": (np.arctan, {}),
     "atanh": (np.arctanh, {}),
     "celu": (lambda x, alpha: np.maximum(x, 0) + alpha * np.expm1(np.minimum(x, 0) / alpha), {"alpha": 1.0}),
-    "cos": (np.cos, {}),
     "cosh": (np.cosh, {}),
     "digamma": (_digamma, {}),
     "elu": (_elu, {"alpha": 1.0}),
@@ -129,7 +128,6 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
     "i1": (lambda x: _scaled_bessel(x, 1) * np.exp(np.abs(x)), {}),
     "i1e": (lambda x: _scaled_bessel(x, 1), {}),
     "lgamma": (_lgamma, {}),
-    "log": (np.log, {}),
     "log10": (np.log10, {}),
     "log1p": (np.log1p, {}),
     "log2": (np.log2, {}),
@@ -143,7 +141,6 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
         lambda x, scale, alpha: scale * _elu(x, alpha),
         {"scale": 1.0507009873554805, "alpha": 1.6732632423543772},
     ),
-    "sin": (np.sin, {}),
     "sinh": (np.sinh, {}),
     "soft_relu": (lambda x, limit: np.log1p(np.exp(np.clip(x, -limit, limit))), {"threshold": 40.0}),
     "softplus": (_softplus, {"beta": 1.0, "threshold": 20.0}),
@@ -159,8 +156,6 @@ _REAL_VALUED: dict[str, tuple[Callable[..., Any], dict[str, float]]] = {
 }
 
 _ANY_DTYPE: dict[str, Callable[[np.ndarray], Any]] = {
-    "ceil": lambda x: np.ceil(x) if x.dtype.kind == "f" else x,
-    "floor": lambda x: np.floor(x) if x.dtype.kind == "f" else x,
     "trunc": lambda x: np.trunc(x) if x.dtype.kind == "f" else x,
     "negative": np.negative,
     "sign": np.sign,
@@ -223,26 +218,3 @@ class Round(Operator):
         else:
             result = nearest(x)
         self.set_output("Out", np.where(np.isinf(x), x, result))
-
-
-@register("cast")
-class Cast(Operator):
-    lod_from = "X"
-
-    def prepare(self) -> None:
-        self._dtype = self.dtype_attr("out_dtype")
-
-    def compute(self) -> None:
-        x = self.input("X")
-        if x.dtype.kind == "c" and self._dtype.kind not in "cb":
-            x = x.real
-        self.set_output("Out", x.astype(self._dtype, copy=False))
-
-
-@register("increment")
-class Increment(Operator):
-    lod_from = "X"
-
-    def compute(self) -> None:
-        x = self.input("X")
-        self.set_output("Out", x + x.dtype.type(self.attr("step", 1.0)))

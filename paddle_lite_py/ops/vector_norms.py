@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
+from .._native.reduce import log_softmax as log_softmax
 
 
 def _p_norm(x: np.ndarray, order: float, axis: int | tuple[int, ...] | None, keepdims: bool = False) -> np.ndarray:
@@ -26,12 +27,6 @@ def _reduced_axes(op: Operator, name: str, rank: int) -> tuple[int, ...] | None:
     if op.attr("reduce_all", False) or not axes or rank == 0:
         return None
     return tuple({normalize_axis(axis, rank) for axis in axes})
-
-
-def log_softmax(x: np.ndarray, axis: int) -> np.ndarray:
-    # Paddle stops the distance from the maximum at 64.
-    shifted = np.maximum(x - x.max(axis, keepdims=True, initial=-np.inf), -64)
-    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), x.dtype)
 
 
 @register("p_norm")
@@ -135,13 +130,3 @@ class Logsumexp(Operator):
         peak = x.max(axes, keepdims=True, initial=-np.inf)
         result = np.log(np.exp(x - peak).sum(axes, keepdims=True)) + peak
         self.set_output("Out", result if self.attr("keepdim", False) else result.squeeze(axes))
-
-
-@register("log_softmax")
-class LogSoftmax(Operator):
-    lod_from = "X"
-
-    def compute(self) -> None:
-        x = self.input("X")
-        axis = normalize_axis(self.attr("axis", -1), x.ndim)
-        self.set_output("Out", log_softmax(x, axis) if x.ndim else np.zeros_like(x))

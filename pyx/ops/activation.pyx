@@ -13,8 +13,9 @@ from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
 
 from paddle_lite_py._native cimport kernels as k
+from paddle_lite_py._native.items cimport IntegerFunction
 from paddle_lite_py._native.planned cimport PlannedOperator
-from paddle_lite_py._native.values cimport Number, Tensor, fail, is_integer, kBool, kFloat32
+from paddle_lite_py._native.values cimport Number, Tensor, fail, is_integer, kBool, kFloat32, kInt32, kInt64
 
 cdef double FLOAT_MAX = 3.4028234663852886e38
 
@@ -143,6 +144,7 @@ cdef class Unary(PlannedOperator):
     cdef readonly Activation parameters
     cdef Tensor* x
     cdef Tensor* y
+    cdef IntegerFunction for_integers
 
     def form(self):
         return FORMS[self.type](self.attrs.get)
@@ -162,12 +164,23 @@ cdef class Unary(PlannedOperator):
         cdef bint becomes_float = (is_integer(self.x.dtype) or self.x.dtype == kBool) and not self.keeps_integers()
         return self.declare(self.y, self.x.shape, kFloat32 if becomes_float else self.x.dtype)
 
+    cdef bint takes_integers(self) noexcept nogil:
+        """Whether the input is of a type that IntegerFunction takes, and nothing follows the function."""
+        cdef bint has_epilogue = self.parameters.scale != 1 or self.parameters.shift or self.parameters.levels.factor
+        return self.x.dtype in (kInt32, kInt64) and not has_epilogue
+
     cdef int plan(self) except -1 nogil:
+        if self.parameters.kind == k.kAbs and self.takes_integers():
+            self.for_integers.set_magnitude(self.x.dtype)
+            return 0
         # The kernel has no threshold, which changes nothing from 10 up.
         cdef bint has_threshold = self.parameters.kind == k.kMish and self.parameters.a < 10
         return self.use_numpy() if has_threshold or not self.takes_floats() else 0
 
     cdef int execute(self) except -1 nogil:
+        if self.x.dtype != kFloat32:
+            self.for_integers.run(self.x[0], self.y[0])
+            return 0
         self.kernels.activate(self.parameters, self.x.floats(), self.y.floats(), self.y.size, self.context.threads[0])
         return 0
 
@@ -195,6 +208,9 @@ cdef class Clip(Unary):
         if self.least > self.most:
             fail("min {} is above max {}", self.least, self.most)
         self.parameters.low, self.parameters.high = self.least, self.most
+        if self.takes_integers():
+            self.for_integers.set_clamp(self.x.dtype, self.least, self.most)
+            return 0
         return Unary.plan(self)
 
 
@@ -241,6 +257,9 @@ cdef class Scale(Unary):
         cdef double factor = 0, bias = 0
         self.factor.read(factor)
         self.bias.read(bias)
+        if self.x.dtype in (kInt32, kInt64):
+            self.for_integers.set_scale(self.x.dtype, factor, bias, self.adds_last)
+            return 0
         self.parameters.scale, self.parameters.shift = factor, bias if self.adds_last else bias * factor
         return Unary.plan(self)
 

@@ -14,10 +14,11 @@ from paddle_lite_py.framework.access import held_by
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.activation cimport activate_array, fused_activation
 from paddle_lite_py._native.cell cimport numpy_dtype, tuple_of
+from paddle_lite_py._native.items cimport Mapping, Row, RowKernel, add_kernel, check_divisor, integer_kernel
 from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.planned cimport PlannedOperator, float_address
 from paddle_lite_py._native.values cimport (
-    Dims, Tensor, TensorPointer, align_shapes, broadcast, differ, either, extents_of, fail, loop_over,
+    Dims, Tensor, TensorPointer, align_shapes, broadcast, differ, either, extents_of, fail, kFloat32, loop_over,
     promoted, read_broadcast, repeated,
 )
 
@@ -58,6 +59,7 @@ cdef class Binary(PlannedOperator):
     cdef Tensor* y
     cdef Tensor* out
     cdef Dims x_shape, y_shape
+    cdef Mapping for_integers
 
     data_slots = ("X", "Y")
 
@@ -81,7 +83,7 @@ cdef class Binary(PlannedOperator):
 
     cdef int plan(self) except -1 nogil:
         if not self.takes_floats():
-            return self.use_numpy()
+            return self.plan_integers()
         self.parameters.x_shape, self.parameters.y_shape = extents_of(self.x_shape), extents_of(self.y_shape)
         if self.x_shape == self.x.shape:
             self.x.accept_pitch()
@@ -90,6 +92,16 @@ cdef class Binary(PlannedOperator):
         self.out.accept_pitch()
         return 0
 
+    cdef int plan_integers(self) except -1 nogil:
+        cdef k.Activation* f = &self.parameters.activation
+        if f.kind != k.kIdentity or f.scale != 1 or f.shift or f.levels.factor:
+            return self.use_numpy()
+        self.for_integers.start(integer_kernel(self.parameters.kind, self.out.dtype), self.out.shape)
+        self.for_integers.add(self.x, self.x_shape, self.out.dtype)
+        self.for_integers.add(self.y, self.y_shape, self.out.dtype)
+        self.node.scratch_floats = self.for_integers.scratch_floats
+        return 0 if self.for_integers.finish() else self.use_numpy()
+
     cdef int place(self) except -1 nogil:
         loop_over(self.loop, self.out[0])
         read_broadcast(self.loop, 1, self.x[0], self.x_shape)
@@ -97,6 +109,11 @@ cdef class Binary(PlannedOperator):
         return 0
 
     cdef int execute(self) except -1 nogil:
+        if self.out.dtype != kFloat32:
+            if self.parameters.kind == k.kDivide:
+                check_divisor(self.y[0])
+            self.for_integers.run(self.out[0], self.node.scratch)
+            return 0
         self.kernels.binary(
             self.parameters.kind, self.loop, self.x.floats(), self.y.floats(), self.out.floats(),
             self.parameters.activation, self.context.threads[0],
@@ -194,11 +211,27 @@ cdef class Sum(PlannedOperator):
             return 0
         self.loop.rank, self.loop.dims[0] = 1, self.out.size
         self.loop.strides[0][0] = self.loop.strides[1][0] = self.loop.strides[2][0] = 1
-        return 0 if self.takes_floats() else self.use_numpy()
+        for term in self.terms:
+            if term.dtype != self.out.dtype:
+                return self.use_numpy()
+        return self.use_numpy() if add_kernel(self.out.dtype) is NULL else 0
+
+    cdef int add_integers(self) except -1 nogil:
+        cdef RowKernel add = add_kernel(self.out.dtype)
+        cdef Row rows[2]
+        cdef size_t index
+        rows[0] = Row(self.terms[0].data, 1)
+        for index in range(1, self.terms.size()):
+            rows[1] = Row(self.terms[index].data, 1)
+            add(rows, self.out.data, self.out.size)
+            rows[0].data = self.out.data
+        return 0
 
     cdef int execute(self) except -1 nogil:
         cdef size_t index
         cdef float* total = self.terms[0].floats()
+        if self.out.dtype != kFloat32:
+            return self.add_integers()
         for index in range(1, self.terms.size()):
             self.kernels.binary(
                 k.kAdd, self.loop, total, self.terms[index].floats(), self.out.floats(), self.identity,

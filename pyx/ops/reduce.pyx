@@ -1,16 +1,34 @@
-"""Reductions, softmax and layer normalisation."""
+"""Reductions, running sums, softmax and layer normalisation."""
+
+from libc.math cimport INFINITY, logf
 
 import numpy as np
 
 from paddle_lite_py._native.operator import register
+from paddle_lite_py.framework.locking import importing
 
 from paddle_lite_py._native cimport kernels as k
+from paddle_lite_py._native.activation cimport fused_activation
 from paddle_lite_py._native.cell cimport numpy_dtype
+from paddle_lite_py._native.items cimport RowKernel, cast_kernel, map_items, span_axes
 from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.planned cimport PlannedOperator, float_address
 from paddle_lite_py._native.values cimport (
-    Dims, Numbers, Tensor, axis_of, dims_of, kBool, kFloat32, kInt32, kInt64, kUnknownDType, optional_floats, repeated,
+    Dims, Numbers, Tensor, Value, axis_of, dims_of, kBool, kFloat32, kInt32, kInt64, kUnknownDType, optional_floats,
+    repeated,
 )
+
+cdef extern from "ops/folds.h" namespace "pl" nogil:
+    enum:
+        kProduct, kAll, kAny
+
+    ctypedef void (*FoldKernel)(const k.Axis& axis, const char* x, char* out) noexcept
+
+    FoldKernel fold_kernel(int kind, int dtype)
+    void running_sum(const k.Axis& axis, const Value& x, Value& out, bint backwards, bint exclusive)
+
+# Paddle's softmax stops the distance from the maximum here.
+cdef float LEAST_EXPONENT = -64
 
 cdef dict REDUCTIONS = {
     "reduce_sum": (k.kSum, np.sum),
@@ -19,14 +37,10 @@ cdef dict REDUCTIONS = {
     "reduce_amax": (k.kMax, np.max),
     "reduce_min": (k.kMin, np.min),
     "reduce_amin": (k.kMin, np.min),
-    "reduce_prod": (-1, np.prod),
-    "reduce_all": (-1, np.all),
-    "reduce_any": (-1, np.any),
+    "reduce_prod": (kProduct, np.prod),
+    "reduce_all": (kAll, np.all),
+    "reduce_any": (kAny, np.any),
 }
-
-
-cdef k.Axis _span_axes(Dims shape, Index begin, Index end) noexcept nogil:
-    return k.Axis(shape.product(0, begin), shape.product(begin, end), shape.product(end), shape.product(end))
 
 
 cdef struct ReductionParameters:
@@ -43,6 +57,9 @@ cdef class Reduction(PlannedOperator):
     cdef int dtype
     # 1 for each axis that goes, else 0.
     cdef Dims reduced
+    # Where there is no SIMD kernel. The input is first cast, unless it has the type of the result.
+    cdef FoldKernel fold
+    cdef RowKernel cast
 
     def prepare(self):
         self.parameters.kind = REDUCTIONS[self.type][0]
@@ -71,16 +88,30 @@ cdef class Reduction(PlannedOperator):
 
     cdef int plan(self) except -1 nogil:
         cdef Index begin = self.reduced.find(1), end = begin + self.reduced.count(1)
-        cdef bint adjacent = begin < end and not self.reduced.part(begin, end).count(0)
-        if self.parameters.kind < 0 or not adjacent or not self.x.size:
+        if self.reduced.part(begin, end).count(0) or not self.x.size:
             return self.use_numpy()
-        if not self.takes_floats() or self.y.dtype != kFloat32:
+        self.parameters.axis = span_axes(self.x.shape, begin, end)
+        self.fold = fold_kernel(self.parameters.kind, self.y.dtype)
+        self.cast = NULL
+        if self.fold is not NULL:
+            return 0 if self.x.dtype == self.y.dtype else self.plan_cast()
+        if self.parameters.kind >= kProduct or not self.takes_floats() or self.y.dtype != kFloat32:
             return self.use_numpy()
-        self.parameters.axis = _span_axes(self.x.shape, begin, end)
         self.node.scratch_floats = self.kernels.reduce_scratch(self.parameters.axis)
         return 0
 
+    cdef int plan_cast(self) except -1 nogil:
+        self.cast = cast_kernel(self.x.dtype, self.y.dtype)
+        self.node.scratch_floats = self.x.size * self.y.item_size // sizeof(float) + 1
+        return self.use_numpy() if self.cast is NULL else 0
+
     cdef int execute(self) except -1 nogil:
+        cdef char* items = self.x.data if self.cast is NULL else <char*>self.node.scratch
+        if self.cast is not NULL:
+            map_items(self.cast, self.x.data, items, self.x.size)
+        if self.fold is not NULL:
+            self.fold(self.parameters.axis, items, self.y.data)
+            return 0
         self.kernels.reduce(
             self.parameters.kind, self.parameters.axis, self.x.floats(), self.y.floats(), self.node.scratch,
             self.context.threads[0],
@@ -97,9 +128,44 @@ cdef class Reduction(PlannedOperator):
         self.set_output("Out", out)
 
 
+cdef class Cumsum(PlannedOperator):
+    cdef Tensor* x
+    cdef Tensor* y
+    cdef Numbers given_axis
+    cdef k.Axis span
+    cdef bint flattens, backwards, exclusive
+
+    def prepare(self):
+        self.flattens, self.backwards = self.attr("flatten", False), self.attr("reverse", False)
+        self.exclusive = self.attr("exclusive", False)
+
+    cdef int connect(self) except -1:
+        self.x, self.y, self.given_axis = self.argument("X"), self.result("Out"), self.numbers("axis", (), -1)
+        return 0
+
+    cdef int infer(self) except -1 nogil:
+        cdef Dims shape = dims_of(self.x.size) if self.flattens else self.x.shape
+        return self.declare(self.y, shape, self.x.dtype)
+
+    cdef int plan(self) except -1 nogil:
+        cdef Index axis = self.given_axis.read_axis(self.y.shape.rank)
+        self.span = span_axes(self.y.shape, axis, axis + 1)
+        return 0 if self.x.dtype in (kInt32, kInt64, kFloat32) else self.use_numpy()
+
+    cdef int execute(self) except -1 nogil:
+        running_sum(self.span, self.x[0], self.y[0], self.backwards, self.exclusive)
+        return 0
+
+    def compute_general(self):
+        with importing:
+            from paddle_lite_py.ops.scans import scan
+
+        self.set_output("Out", scan(self, np.add, "axis"))
+
+
 def softmax(x, axis):
     """As the kernel, which stops the distance from the maximum at 64, and makes a row that is all -inf uniform."""
-    weights = np.exp(np.maximum(x - x.max(axis, keepdims=True, initial=np.finfo(x.dtype).min), -64))
+    weights = np.exp(np.maximum(x - x.max(axis, keepdims=True, initial=np.finfo(x.dtype).min), LEAST_EXPONENT))
     return weights / weights.sum(axis, keepdims=True)
 
 
@@ -119,7 +185,7 @@ cdef class Softmax(PlannedOperator):
         return self.declare(self.y, self.x.shape, self.x.dtype)
 
     cdef int plan(self) except -1 nogil:
-        self.parameters = _span_axes(self.x.shape, self.axis, self.axis + 1)
+        self.parameters = span_axes(self.x.shape, self.axis, self.axis + 1)
         return 0 if self.x.shape.rank and self.takes_floats() else self.use_numpy()
 
     cdef int execute(self) except -1 nogil:
@@ -129,6 +195,66 @@ cdef class Softmax(PlannedOperator):
     def compute_general(self):
         x = self.input("X")
         self.set_output("Out", softmax(x, self.axis) if x.ndim else np.ones_like(x))
+
+
+def log_softmax(x, axis):
+    shifted = np.maximum(x - x.max(axis, keepdims=True, initial=-np.inf), LEAST_EXPONENT)
+    return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), x.dtype)
+
+
+cdef class LogSoftmax(PlannedOperator):
+    cdef Tensor* x
+    cdef Tensor* y
+    cdef Numbers given_axis
+    cdef Index axis
+    cdef k.Axis span
+    # Takes one number for each row from the items of that row.
+    cdef k.Loop by_rows
+    cdef k.Activation identity, limited, exponential
+
+    def prepare(self):
+        self.identity, self.exponential = fused_activation({}), fused_activation({"activation": "exp"})
+        self.limited = self.identity
+        self.limited.kind, self.limited.low, self.limited.high = k.kClamp, LEAST_EXPONENT, INFINITY
+
+    cdef int connect(self) except -1:
+        self.x, self.y, self.given_axis = self.argument("X"), self.result("Out"), self.numbers("axis", (), -1)
+        return 0
+
+    cdef int infer(self) except -1 nogil:
+        self.axis = self.given_axis.read_axis(self.x.shape.rank)
+        return self.declare(self.y, self.x.shape, self.x.dtype)
+
+    cdef int plan(self) except -1 nogil:
+        cdef k.Axis span = span_axes(self.x.shape, self.axis, self.axis + 1)
+        cdef k.Loop* loop = &self.by_rows
+        self.span, loop.rank = span, 3
+        loop.dims[0], loop.dims[1], loop.dims[2] = span.outer, span.length, span.inner
+        for operand in range(3):
+            loop.strides[operand][0] = span.inner if operand == 2 else span.length * span.inner
+            loop.strides[operand][1] = 0 if operand == 2 else span.inner
+            loop.strides[operand][2] = 1
+        self.node.scratch_floats = self.x.size + span.outer * span.inner + self.kernels.reduce_scratch(span)
+        return 0 if self.x.shape.rank and self.takes_floats() else self.use_numpy()
+
+    cdef int execute(self) except -1 nogil:
+        cdef Index row, rows = self.span.outer * self.span.inner
+        cdef float* y = self.y.floats()
+        cdef float* weights = self.node.scratch
+        cdef float* totals = weights + self.x.size
+        cdef k.Threads* threads = self.context.threads
+        self.kernels.reduce(k.kMax, self.span, self.x.floats(), totals, totals + rows, threads[0])
+        self.kernels.binary(k.kSubtract, self.by_rows, self.x.floats(), totals, y, self.limited, threads[0])
+        self.kernels.activate(self.exponential, y, weights, self.x.size, threads[0])
+        self.kernels.reduce(k.kSum, self.span, weights, totals, totals + rows, threads[0])
+        for row in range(rows):
+            totals[row] = logf(totals[row])
+        self.kernels.binary(k.kSubtract, self.by_rows, y, totals, y, self.identity, threads[0])
+        return 0
+
+    def compute_general(self):
+        x = self.input("X")
+        self.set_output("Out", log_softmax(x, self.axis) if x.ndim else np.zeros_like(x))
 
 
 cdef struct LayerNormParameters:
@@ -184,5 +310,7 @@ cdef class LayerNorm(PlannedOperator):
 
 
 register(*REDUCTIONS)(Reduction)
+register("cumsum")(Cumsum)
 register("softmax")(Softmax)
+register("log_softmax")(LogSoftmax)
 register("layer_norm")(LayerNorm)
