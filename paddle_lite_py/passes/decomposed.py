@@ -1,141 +1,166 @@
 """Functions that exporters spell out in arithmetic, put back together."""
 
 import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..framework import OpDesc
 from ..graph.graph import Graph
 from ..graph.regions import result_of
-from .patterns import Scaled, only_input, operand_orders, redirected, through_scale, unary
+from .matching import Either, Found, Op, Pattern, Scale, Value
+from .patterns import Scaled, operand_orders, redirected, through_scale, unary
 from .rules import Rule, rule
 
 RULES: list[Rule] = []
 
+# Exporters round constants to about five digits.
+_TOLERANCE = 2e-5
+# From here on, softplus(x) is so near x that mish does not notice the change.
+_LEAST_SOFTPLUS_THRESHOLD = 10
 
-def _close(value: float, expected: float) -> bool:
-    return math.isclose(value, expected, rel_tol=2e-5)
+X = Value("x")
+
+
+def _times(factor: float, operand: Pattern) -> Pattern:
+    return Scale(operand, when=lambda by: not by.shift and math.isclose(by.factor, factor, rel_tol=_TOLERANCE))
+
+
+def _power(base: Pattern, exponent: int) -> Pattern:
+    def has_exponent(graph: Graph, op: OpDesc) -> bool:
+        given = graph.constant_input(op, "Y")
+        if given is None or given.size != 1 or given.item() != exponent:
+            return False
+        # One of higher rank would add axes.
+        rank = graph.rank(op.input("X")[0])
+        return given.ndim <= (1 if rank is None else rank)
+
+    return Either(
+        Op("pow", base, when=lambda _, op: op.attrs.get("factor") == exponent),
+        Op("elementwise_pow", base, Value(f"exponent {exponent}"), when=has_exponent),
+    )
+
+
+def _square(base: Pattern) -> Pattern:
+    return Either(Op("square", base), _power(base, 2), Op("elementwise_mul", base, base))
+
+
+def _cube(base: Pattern) -> Pattern:
+    return Either(_power(base, 3), Op("elementwise_mul", _square(base), base))
+
+
+class _Activation(NamedTuple):
+    """`factor` times an operator of this type."""
+
+    type: str
+    attrs: dict[str, Any]
+    factor: float = 1.0
+
+
+class _Gate(NamedTuple):
+    """x * (function + offset) is what `build` says, unless that declines."""
+
+    function: Op
+    build: Callable[[Found], _Activation | None]
+    offset: float = 0.0
+
+
+def _swish(found: Found) -> _Activation | None:
+    return None if found["inner"].shift else _Activation("swish", {"beta": found["inner"].factor})
+
+
+def _hard_swish(slope: float, offset: float, top: float) -> _Activation | None:
+    """x * clip(slope * x + offset, 0, top)"""
+    if slope > 0:
+        return _Activation("hard_swish", {"scale": 1 / slope, "offset": offset / slope, "threshold": top / slope})
+    return None
+
+
+def _from_hard_sigmoid(found: Found) -> _Activation | None:
+    inner, attrs = found["inner"], found["function"].attrs
+    slope = attrs.get("slope", 0.2)
+    return _hard_swish(slope * inner.factor, slope * inner.shift + attrs.get("offset", 0.5), 1.0)
+
+
+def _from_relu6(found: Found) -> _Activation | None:
+    return _hard_swish(found["inner"].factor, found["inner"].shift, found["function"].attrs.get("threshold", 6.0))
+
+
+def _from_clip(found: Found) -> _Activation | None:
+    attrs = found["function"].attrs
+    if attrs.get("min") != 0 or "max" not in attrs:
+        return None
+    return _hard_swish(found["inner"].factor, found["inner"].shift, attrs["max"])
+
+
+def _is_usual_softplus(graph: Graph, op: OpDesc) -> bool:
+    return op.attrs.get("beta", 1) == 1 and op.attrs.get("threshold", 20) >= _LEAST_SOFTPLUS_THRESHOLD
+
+
+_INNER = Scale(X, "inner")
+_GELU_CUBIC = _times(math.sqrt(2 / math.pi), Op("elementwise_add", X, _times(0.044715, _cube(X))))
+_GATES = (
+    _Gate(Op("erf", _times(math.sqrt(0.5), X)), lambda _: _Activation("gelu", {}, 2.0), offset=1),
+    _Gate(Op("tanh", _GELU_CUBIC), lambda _: _Activation("gelu", {"approximate": True}, 2.0), offset=1),
+    _Gate(Op("tanh", Op("softplus", X, when=_is_usual_softplus)), lambda _: _Activation("mish", {})),
+    _Gate(Op("sigmoid", _INNER), _swish),
+    _Gate(Op("hard_sigmoid", _INNER, label="function"), _from_hard_sigmoid),
+    _Gate(Op("relu6", _INNER, label="function"), _from_relu6),
+    _Gate(Op("clip", _INNER, label="function"), _from_clip),
+)
+_GATED_VALUE = Scale(X, "value", when=lambda by: not by.shift)
 
 
 @rule(RULES, "elementwise_mul")
 def self_gated_activation(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    """x * f(x), with scales anywhere: hard-swish, swish, GELU and mish."""
-    for value_name, gate_name in operand_orders(op):
-        gate = through_scale(graph, gate_name)
-        function = graph.producer(gate.source)
-        if function is None or (argument := only_input(function)) is None:
+    """x * f(x), with scales anywhere."""
+    for value, other in operand_orders(op):
+        outer = through_scale(graph, other)
+        function = graph.producer(outer.source)
+        if function is None:
             continue
-        for value in (Scaled(value_name), through_scale(graph, value_name)):
-            if value.shift or not graph.is_float32(value.source):
-                continue
-            found = _gated_form(graph, value.source, function, argument, gate)
-            if found is not None:
-                op_type, attrs, factor = found
-                plain = graph.new_variable(result_of(op))
-                scale = unary("scale", plain, result_of(op), scale=factor * value.factor * gate.factor)
-                return [unary(op_type, value.source, plain, **attrs), scale]
+        for gate in _GATES:
+            fits = function.type == gate.function.type and outer.shift == gate.offset * outer.factor
+            if fits and (fused := _fused(graph, gate, function, value, outer, result_of(op))):
+                return fused
     return None
 
 
-def _gated_form(graph: Graph, x: str, function: OpDesc, argument: str, gate: Scaled) -> tuple[str, dict, float] | None:
-    """(type, attrs, k) such that x * (function + gate.shift / gate.factor) is k times that activation of x."""
-    inner = Scaled(x) if argument == x else through_scale(graph, argument)
-    attrs = function.attrs
-    if gate.shift == gate.factor and not inner.shift:
-        if function.type == "erf" and inner.source == x and _close(inner.factor, math.sqrt(0.5)):
-            return "gelu", {}, 2.0
-        if (
-            function.type == "tanh"
-            and _close(inner.factor, math.sqrt(2 / math.pi))
-            and _is_gelu_cubic(graph, inner.source, x)
-        ):
-            return "gelu", {"approximate": True}, 2.0
-    if gate.shift:
-        return None
-    if function.type == "tanh":
-        softplus = graph.producer(argument, "softplus")
-        usual = (
-            softplus is not None and softplus.attrs.get("beta", 1) == 1 and softplus.attrs.get("threshold", 20) >= 10
-        )
-        return ("mish", {}, 1.0) if softplus is not None and usual and only_input(softplus) == x else None
-    if inner.source != x:
-        return None
-    if function.type == "sigmoid" and not inner.shift:
-        return "swish", {"beta": inner.factor}, 1.0
-    slope, offset = inner.factor, inner.shift
-    if function.type == "hard_sigmoid":
-        slope, offset, top = (
-            slope * attrs.get("slope", 0.2),
-            offset * attrs.get("slope", 0.2) + attrs.get("offset", 0.5),
-            1.0,
-        )
-    elif function.type == "relu6":
-        top = attrs.get("threshold", 6.0)
-    elif function.type == "clip" and attrs.get("min") == 0 and "max" in attrs:
-        top = attrs["max"]
-    else:
-        return None
-    return (
-        ("hard_swish", {"scale": 1 / slope, "offset": offset / slope, "threshold": top / slope}, 1.0)
-        if slope > 0
-        else None
-    )
-
-
-def _power_of(graph: Graph, name: str, exponent: int) -> str | None:
-    """The variable of which `name` is this power."""
-    op = graph.producer(name)
-    if op is None:
-        return None
-    if (op.type == "pow" and op.attrs.get("factor") == exponent) or (op.type == "square" and exponent == 2):
-        return only_input(op)
-    if op.type == "elementwise_pow":
-        constant = graph.constant_input(op, "Y")
-        return op.input("X")[0] if constant is not None and constant.size == 1 and constant.item() == exponent else None
-    for a, b in operand_orders(op) if op.type == "elementwise_mul" else ():
-        if (a if exponent == 2 else _power_of(graph, a, exponent - 1)) == b:
-            return b
+def _fused(graph: Graph, gate: _Gate, function: OpDesc, value: str, outer: Scaled, result: str) -> list[OpDesc] | None:
+    for so_far in _GATED_VALUE.matches(graph, value, {}):
+        for found in gate.function.matches_operator(graph, function, so_far):
+            if graph.is_float32(found["x"]) and (activation := gate.build(found)):
+                plain, factor = graph.new_variable(result), activation.factor * found["value"].factor * outer.factor
+                return [
+                    unary(activation.type, found["x"], plain, **activation.attrs),
+                    unary("scale", plain, result, scale=factor),
+                ]
     return None
 
 
-def _is_gelu_cubic(graph: Graph, name: str, x: str) -> bool:
-    add = graph.producer(name, "elementwise_add")
-    for linear, cubic in operand_orders(add) if add else ():
-        term = through_scale(graph, cubic)
-        if linear == x and not term.shift and _close(term.factor, 0.044715) and _power_of(graph, term.source, 3) == x:
-            return True
-    return False
+def _is_over_last_axis(graph: Graph, op: OpDesc) -> bool:
+    attrs, rank = op.attrs, graph.rank(op.input("X")[0])
+    if not rank or not attrs.get("keep_dim") or attrs.get("reduce_all"):
+        return False
+    return attrs.get("dim") in ([-1], [rank - 1])
 
 
-def _last_axis_mean_of(graph: Graph, name: str, rank: int) -> str | None:
-    op = graph.producer(name, "reduce_mean")
-    if (
-        op is None
-        or not op.attrs.get("keep_dim")
-        or op.attrs.get("reduce_all")
-        or op.attrs.get("dim") not in ([-1], [rank - 1])
-    ):
-        return None
-    return only_input(op)
+_CENTRED = Op("elementwise_sub", X, Op("reduce_mean", X, when=_is_over_last_axis))
+_VARIANCE = Op("reduce_mean", _square(_CENTRED), when=_is_over_last_axis)
+_SPREAD = Scale(_VARIANCE, "spread", when=lambda by: by.factor == 1)
+_LAYER_NORMS = {
+    "elementwise_div": Op("elementwise_div", _CENTRED, Op("sqrt", _SPREAD)),
+    "elementwise_mul": Op("elementwise_mul", Op("rsqrt", _SPREAD), _CENTRED),
+}
 
 
-def _centred(graph: Graph, name: str | None, rank: int) -> str | None:
-    """x, if `name` is x less its mean."""
-    op = graph.producer(name or "", "elementwise_sub")
-    return op.input("X")[0] if op and _last_axis_mean_of(graph, op.input("Y")[0], rank) == op.input("X")[0] else None
-
-
-@rule(RULES, "elementwise_div", "elementwise_mul")
+@rule(RULES, *_LAYER_NORMS)
 def layer_norm(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    divides = op.type == "elementwise_div"
-    for deviation, spread in operand_orders(op)[: 1 if divides else 2]:
-        root, rank = graph.producer(spread, "sqrt" if divides else "rsqrt"), graph.rank(deviation)
-        if root is None or not rank or (x := _centred(graph, deviation, rank)) is None or not graph.is_float32(x):
-            continue
-        variance = through_scale(graph, root.input("X")[0])
-        squares = _last_axis_mean_of(graph, variance.source, rank)
-        if variance.factor == 1 and squares and _centred(graph, _power_of(graph, squares, 2), rank) == x:
-            attrs = {"begin_norm_axis": rank - 1, "epsilon": variance.shift}
+    for found in _LAYER_NORMS[op.type].matches_operator(graph, op, {}):
+        x = found["x"]
+        if graph.is_float32(x) and (rank := graph.rank(x)):
+            attrs = {"begin_norm_axis": rank - 1, "epsilon": found["spread"].shift}
             return [OpDesc("layer_norm", {"X": [x]}, {"Y": op.output("Out")}, attrs)]
     return None
 
@@ -144,14 +169,13 @@ def layer_norm(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 def layer_norm_weights(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     slot = "Scale" if op.type == "elementwise_mul" else "Bias"
     for source, other in operand_orders(op):
-        norm, weights, shape = graph.sole_producer(source, "layer_norm"), graph.constant(other), graph.shape(source)
-        if norm is None or weights is None or not shape or norm.input(slot) or norm.input("Bias"):
+        norm, weights = graph.sole_producer(source, "layer_norm"), graph.constant(other)
+        if norm is None or weights is None or norm.input(slot) or norm.input("Bias"):
             continue
-        on_last_axis = norm.attrs.get("begin_norm_axis") == len(shape) - 1 and op.attrs.get("axis", -1) in (
-            -1,
-            len(shape) - 1,
-        )
-        if on_last_axis and weights.shape == shape[-1:] and weights.dtype == np.float32:
+        shape = graph.shape(source) or ()
+        last = len(shape) - 1
+        on_last_axis = norm.attrs.get("begin_norm_axis") == last and op.attrs.get("axis", -1) in (-1, last)
+        if shape and on_last_axis and weights.shape == shape[-1:] and weights.dtype == np.float32:
             fused = redirected(norm, result_of(op))
             fused.inputs[slot] = [other]
             return [fused]
