@@ -7,6 +7,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from ..framework import BlockDesc, BlockIndex, Error, LoDTensor, OpDesc, Program, VarDesc, dataflow
+from ..framework.access import array_in, array_of, hold, lod_of
 from ..framework.descs import RUN_ONCE
 from ..framework.pruning import with_ends
 from .expr import Expr
@@ -101,7 +102,7 @@ class _Writer:
         return VarDesc(self.name_of(port, hint), outline.shape, outline.dtype, lod_level=outline.lod_level)
 
     def _store(self, name: str, tensor: LoDTensor) -> None:
-        self.program.scope.var(name)._value = LoDTensor(tensor._array, tensor._lod)
+        hold(self.program.scope.var(name), LoDTensor(array_of(tensor), lod_of(tensor)))
 
     def _add_operator(self, node: Operation) -> None:
         (op,) = node.fragment.ops
@@ -120,7 +121,7 @@ class _Writer:
         # The variables that this program has already. An input that the model writes to needs a copy.
         shared = {name: argument for name, argument in arguments.items() if name not in written}
         for name in stored - written:
-            if (known := self._weights.get(id(model.weights.var(name).get_tensor()._array))) is not None:
+            if (known := self._weights.get(id(array_in(model.weights.var(name))))) is not None:
                 shared[name] = known
         own = {name: var.name for name, var in zip(model.outputs, results, strict=True) if name not in shared}
         own.update({name: self._fresh(name) for name in _all_names(model) if name not in own and name not in shared})
@@ -129,7 +130,7 @@ class _Writer:
         for name in stored.difference(shared):
             tensor = model.weights.var(name).get_tensor()
             self._store(names[name], tensor)
-            self._weights.update({} if name in written else {id(tensor._array): names[name]})
+            self._weights.update({} if name in written else {id(array_of(tensor)): names[name]})
         self.main.ops += [_copy(source, names[name]) for name, source in arguments.items() if name in own]
         self._add_blocks(model, names, own)
         for name, var in zip(model.outputs, results, strict=True):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn, overload
@@ -12,18 +11,21 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import ops
 from ..framework import BlockDesc, Error, LoDTensor, ProgramDesc, Scope, VarDesc
+from ..framework.access import lod_of
 from ..framework.dtypes import code_of
 from ..runtime.feeds import checked_feed
+from .arguments import as_dtype, integers
 from .graph import Constant, Fragment, Input, Operation, Port, inputs_of, value_of
+from .indexing import index_steps
+from .lanes import in_blocks
 from .outlines import Outline, outline_of
+from .promotion import Term, check_fits, common_dtype, grows
 
 Axes = int | Sequence[int] | None
 
 
 def _binary(op_type: str, reflected: bool = False) -> Callable[[Expr, Operand], Expr]:
     def method(self: Expr, other: Operand) -> Expr:
-        from .arithmetic import binary
-
         return binary(op_type, other, self) if reflected else binary(op_type, self, other)
 
     return method
@@ -100,12 +102,9 @@ class Expr:
 
     def read_tensor(self) -> LoDTensor:
         """As `read`, with the LoD."""
-        from .layouts import packed
-
         tensor = value_of(self._port)
-        if self._layout == "NC4HW4":
-            tensor = value_of(packed(Expr(Port(Constant(tensor))))._port)
-        return LoDTensor(np.array(tensor, order="C"), tensor._lod)
+        array = in_blocks(np.asarray(tensor)) if self._layout == "NC4HW4" else tensor
+        return LoDTensor(np.array(array, order="C"), lod_of(tensor))
 
     def astype(self, dtype: DTypeLike) -> Expr:
         source = np.float32 if self._outline.dtype is None else self._outline.dtype
@@ -145,9 +144,11 @@ class Expr:
         return op("bitwise_not", {"X": self})
 
     def __getitem__(self, key: Any) -> Expr:
-        from .indexing import index
-
-        return index(self, key)
+        result = self
+        for step in index_steps(key, self._outline.shape, lambda: len(self.shape)):
+            result = op(step.type, {step.slot: result}, **step.attrs)
+            result = result._labelled(None) if step.changes_rank else result
+        return result
 
     def __bool__(self) -> NoReturn:
         raise Error("an expression has no truth value until it is computed; use read(), or where()")
@@ -182,23 +183,6 @@ class Expr:
 Operand = Expr | ArrayLike
 
 
-def as_dtype(dtype: DTypeLike) -> np.dtype:
-    try:
-        parsed = np.dtype(dtype)
-    except TypeError:
-        raise Error(f"{dtype!r} is not a data type") from None
-    code_of(parsed)
-    return parsed
-
-
-def integers(role: str, values: Any) -> list[int]:
-    """One whole number or several, as a list."""
-    try:
-        return [operator.index(value) for value in (values if np.iterable(values) else [values])]
-    except TypeError:
-        raise Error(f"{role} is {values!r}; expected whole numbers") from None
-
-
 def const(
     value: ArrayLike | LoDTensor, dtype: DTypeLike | None = None, *, name: str | None = None, layout: str | None = None
 ) -> Expr:
@@ -208,12 +192,52 @@ def const(
     array = np.asarray(checked_feed(VarDesc(name or "constant"), value))
     usual = np.float32 if array.dtype == np.float64 else array.dtype.newbyteorder("=")
     array = np.array(array, as_dtype(usual if dtype is None else dtype), order="C")
-    result = Expr(Port(Constant(LoDTensor(array, value._lod if isinstance(value, LoDTensor) else ()))), layout)
+    result = Expr(Port(Constant(LoDTensor(array, lod_of(value) if isinstance(value, LoDTensor) else ()))), layout)
     return result if name is None else result.named(name)
 
 
 def as_expr(value: Operand) -> Expr:
     return value if isinstance(value, Expr) else const(value)
+
+
+def alike(operands: Sequence[Operand], floating: bool = False) -> list[Expr]:
+    """The operands in one dtype and one order of axes."""
+    values = [as_expr(operand) for operand in operands]
+    if not values:
+        raise Error("there are no operands")
+    layouts = {value._layout for value in values} - {None}
+    if "NHWC" in layouts and len(layouts) > 1:
+        raise Error(f"the operands have layouts {sorted(map(str, layouts))}; convert one")
+    terms = [Term(value._outline.dtype, value is not each) for value, each in zip(values, operands, strict=True)]
+    if (common := common_dtype(terms, floating)) is not None:
+        return [_converted(each, common) for each in operands]
+    # Only a run tells the dtype, so a whole number takes it then.
+    model = next(value for value in values if value._outline.dtype is None)
+    return [
+        op("fill_any_like", {"X": model}, value=float(each)) if isinstance(each, int) else value
+        for each, value in zip(operands, values, strict=True)
+    ]
+
+
+def _converted(x: Operand, dtype: np.dtype) -> Expr:
+    if not isinstance(x, Expr):
+        return const(check_fits(np.asarray(x), dtype), dtype)
+    source = x._outline.dtype
+    return x if source is not None and source == dtype else x.astype(dtype)
+
+
+def binary(op_type: str, left: Operand, right: Operand) -> Expr:
+    x, y = alike([left, right], floating=op_type == "elementwise_div")
+    if op_type == "elementwise_floordiv":
+        # Paddle's rounds toward zero, and Python's toward minus infinity.
+        if np.dtype(x._outline.dtype or "float32").kind == "f":
+            return op("floor", {"X": x / y})
+        x = x - x % y
+    if op_type == "elementwise_div" and grows(x._outline.shape, y._outline.shape):
+        # Under oneDNN, Paddle 2.6 swaps the operands of a division if the first is the smaller.
+        x = x * op("fill_any_like", {"X": y}, value=1.0)
+    result = op(op_type, {"X": x, "Y": y})
+    return result._labelled(None) if op_type == "matmul_v2" and result.layout == "NC4HW4" else result
 
 
 Inputs = Mapping[str, Operand | Sequence[Operand] | None]

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..framework import Error, LoDTensor, OpDesc, Program, ProgramDesc, Scope, VarDesc
+from ..framework.access import array_of, hold, lod_of
 from ..runtime import Executor, Predictor, Runtime
 
 _serials = itertools.count()
@@ -87,7 +88,7 @@ class Fragment:
         scope = Scope()
         weights = [(name, self.weights.var(name).get_tensor()) for name in self.weights.local_var_names()]
         for name, tensor in (*weights, *zip(self.inputs, arguments, strict=True)):
-            scope.var(name)._value = LoDTensor(tensor._array, tensor._lod)
+            hold(scope.var(name), LoDTensor(array_of(tensor), lod_of(tensor)))
         return scope
 
 
@@ -150,7 +151,7 @@ def evaluate(port: Port, key: Hashable, step: Callable[[Node, list[Any]], list[A
 
 def value_of(port: Port) -> LoDTensor:
     tensor: LoDTensor = evaluate(port, "value", lambda node, arguments: node.compute(arguments))
-    if tensor._array is None and isinstance(port.node, Operation):
+    if array_of(tensor) is None and isinstance(port.node, Operation):
         slot = port.node.fragment.outputs[port.position].rpartition(".")[0]
         raise Error(f"operator {port.node.fragment.ops[0].type} does not set an output {slot}")
     return tensor

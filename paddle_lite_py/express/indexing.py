@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from ..framework import Error
-from .expr import Expr, integers, op
+from .arguments import integers
 
 _FAR = 2**31 - 1
 
 
-def index(x: Expr, key: Any) -> Expr:
-    items = _without_ellipsis(x, list(key) if isinstance(key, tuple) else [key])
+class Step(NamedTuple):
+    """An operator, and the slot that takes the result so far."""
+
+    type: str
+    slot: str
+    attrs: dict[str, Any]
+    changes_rank: bool = False
+
+
+def index_steps(key: Any, sizes: tuple[int, ...] | None, find_rank: Callable[[], int]) -> Iterator[Step]:
+    """For a tensor of these sizes. Without them, an ellipsis needs `find_rank`, which may have to compute it."""
+    items = list(key) if isinstance(key, tuple) else [key]
+    _check_items(items)
+    if ... in items:
+        items = _without_ellipsis(items, find_rank() if sizes is None else len(sizes))
     indices = [item for item in items if item is not None]
-    sizes = x._outline.shape
     if sizes is not None and len(indices) > len(sizes):
         raise Error(f"{len(indices)} indices are too many for a tensor of rank {len(sizes)}")
     spans = {
@@ -22,33 +35,34 @@ def index(x: Expr, key: Any) -> Expr:
     dropped = [axis for axis, item in enumerate(indices) if not isinstance(item, slice)]
     # Paddle reads the bounds of a backward slice in its own way, so the axis is flipped instead.
     backward = [axis for axis, (_, _, stride) in spans.items() if stride < 0]
-    result = op("flip", {"X": x}, axis=backward) if backward else x
+    if backward:
+        yield Step("flip", "X", {"axis": backward})
     if spans:
         starts, ends, steps = zip(*spans.values(), strict=True)
         strides = [abs(step) for step in steps]
         attrs = {"axes": list(spans), "starts": starts, "ends": ends}
         if set(strides) == {1}:
-            result = op("slice", {"Input": result}, **attrs)
+            yield Step("slice", "Input", attrs)
         else:
-            result = op("strided_slice", {"Input": result}, **attrs, strides=strides)
+            yield Step("strided_slice", "Input", {**attrs, "strides": strides})
     if dropped:
-        result = op("squeeze2", {"X": result}, axes=dropped)._labelled(None)
+        yield Step("squeeze2", "X", {"axes": dropped}, changes_rank=True)
     if None in items:
         kept = [item for item in items if item is None or isinstance(item, slice)]
-        result = op("unsqueeze2", {"X": result}, axes=[at for at, item in enumerate(kept) if item is None])
-        result = result._labelled(None)
-    return result
+        added = [at for at, item in enumerate(kept) if item is None]
+        yield Step("unsqueeze2", "X", {"axes": added}, changes_rank=True)
 
 
-def _without_ellipsis(x: Expr, items: list[Any]) -> list[Any]:
+def _check_items(items: list[Any]) -> None:
     for item in items:
         if not (item is None or item is ... or isinstance(item, slice) or _is_integer(item)):
             raise Error(f"an index is an integer, a slice, None or ..., not a {type(item).__name__}; use gather()")
-    if ... not in items:
-        return items
     if items.count(...) > 1:
         raise Error("an index can have only one ...")
-    at, rank = items.index(...), len(x.shape if x._outline.shape is None else x._outline.shape)
+
+
+def _without_ellipsis(items: list[Any], rank: int) -> list[Any]:
+    at = items.index(...)
     return [*items[:at], *[slice(None)] * (rank - len(items) + items.count(None) + 1), *items[at + 1 :]]
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..framework import Error
-from .expr import Expr, Operand, as_expr, integers, op
+from .arguments import integers
+from .expr import Expr, Operand, as_expr, op
 from .layouts import convert
 
 Pair = int | Sequence[int]

@@ -8,8 +8,10 @@ from numpy.typing import DTypeLike
 
 from ..framework import Error, VarDesc
 from ..framework.dtypes import code_of
-from .expr import Expr, Operand, as_dtype, as_expr, integers, op
+from .arguments import as_dtype, integers
+from .expr import Expr, Operand, as_expr, op
 from .graph import Input, Port
+from .lanes import block_count
 
 _LAYOUTS = ("NCHW", "NHWC", "NC4HW4")
 
@@ -38,7 +40,7 @@ def input(
         raise Error(f"shape is {list(dims)}; a dimension is a size, or -1 for any")
     if layout is not None:
         _check(layout)
-    stored = (*dims[:1], _blocks(dims), *dims[2:], 4) if layout == "NC4HW4" else dims
+    stored = (*dims[:1], block_count(dims), *dims[2:], 4) if layout == "NC4HW4" else dims
     node = Input(VarDesc("", stored, as_dtype(dtype), lod_level=lod_level))
     port = _unpacked(Expr(Port(node)), dims)._port if layout == "NC4HW4" else Port(node)
     result = Expr(port, layout, node)
@@ -58,18 +60,10 @@ def convert(x: Operand, layout: str) -> Expr:
     return op("transpose2", {"X": x}, axis=axes)._labelled(layout)
 
 
-def _blocks(shape: tuple[int, ...] | None) -> int:
-    """How many blocks of 4 channels there are."""
-    if shape is None or len(shape) < 2 or shape[1] < 0:
-        found = "an unknown shape" if shape is None else f"shape {list(shape)}"
-        raise Error(f"NC4HW4 needs a batch axis and a fixed number of channels; this tensor has {found}")
-    return -(-shape[1] // 4)
-
-
 def packed(x: Expr) -> Expr:
-    """[N, C, ...] as [N, ceil(C / 4), ..., 4], with zeros in the spare lanes."""
+    """Operators that do what `in_blocks` does, for a program's output."""
     shape = x._outline.shape or ()
-    blocks, spatial = _blocks(x._outline.shape), len(shape) - 2
+    blocks, spatial = block_count(x._outline.shape), len(shape) - 2
     if spare := -shape[1] % 4:
         # Not `pad`: under oneDNN, Paddle 2.6 applies it to the wrong axis.
         lane = op("fill_any_like", {"X": x[:, :1]}, value=0.0, dtype=code_of(bool)).astype(

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..framework import Error
-from .arithmetic import alike
-from .expr import Expr, Operand, as_expr, integers, op
+from .arguments import integers
+from .expr import Expr, Operand, alike, as_expr, op
 
 
 def reshape(x: Operand, shape: Sequence[int] | Operand) -> Expr:

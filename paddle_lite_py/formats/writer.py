@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope
+from ..framework import Error, Program, ProgramDesc, Scope
+from ..framework.access import array_of, held_by
 from ..framework.dtypes import code_of
 from ..framework.errors import blaming
 from .destination import Destination
@@ -48,8 +49,8 @@ def save(
 
 def _records(desc: ProgramDesc, scope: Scope) -> Iterator[bytes]:
     for var in stored_vars(desc):
-        tensor = getattr(scope.find_var(var.name), "_value", None)
-        if not isinstance(tensor, LoDTensor) or tensor._array is None:
+        tensor = held_by(scope.find_var(var.name))
+        if array_of(tensor) is None:
             raise Error(f"weight {var.name!r} has no value")
         array = np.asarray(tensor)
         yield struct.pack("<IQ", 0, len(tensor.lod()))

@@ -43,7 +43,8 @@ class VarDesc:
     def copy(self) -> VarDesc:
         return VarDesc(self.name, self.shape, self.dtype, self.persistable, self.lod_level, self.kind, self._saved)
 
-    def __repr__(self) -> str:
+    def _texts(self) -> tuple[str, str]:
+        """The name and the type."""
         parts = [str(self.dtype) if self.dtype is not None else "?"] if self.kind == "lod_tensor" else [self.kind]
         if self.shape is not None:
             parts[0] += str(list(self.shape))
@@ -51,7 +52,10 @@ class VarDesc:
             parts.append(f"lod_level={self.lod_level}")
         if self.persistable:
             parts.append("persistable")
-        return f"{self.name}: {' '.join(parts)}"
+        return self.name, " ".join(parts)
+
+    def __repr__(self) -> str:
+        return "{}: {}".format(*self._texts())
 
 
 @dataclass(repr=False, slots=True)
@@ -97,10 +101,16 @@ class OpDesc:
     def _repr_html_(self) -> str:
         from .notebook import op_html
 
-        return op_html(self)
+        return op_html(self._texts())
+
+    def _attr_texts(self) -> list[str]:
+        return [f"{key}={reprlib.repr(value)}" for key, value in self.attrs.items() if key not in BOOKKEEPING_ATTRS]
+
+    def _texts(self) -> tuple[str, list[str], list[str], list[str]]:
+        return self.type, _slot_texts(self.inputs), _slot_texts(self.outputs), self._attr_texts()
 
     def __repr__(self) -> str:
-        attrs = ", ".join(f"{key}={reprlib.repr(v)}" for key, v in self.attrs.items() if key not in BOOKKEEPING_ATTRS)
+        attrs = ", ".join(self._attr_texts())
         call = f"{self.type}({_format_slots(self.inputs)}) -> {_format_slots(self.outputs)}"
         return f"{call} {{{attrs}}}" if attrs else call
 
@@ -113,6 +123,10 @@ def _listed(slots: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
         if not all(isinstance(name, str) for name in names):
             raise Error(f"slot {slot} takes variable names; put its values in the scope")
     return listed
+
+
+def _slot_texts(slots: dict[str, list[str]]) -> list[str]:
+    return [f"{slot}: {', '.join(names)}" for slot, names in slots.items() if names]
 
 
 def _format_slots(slots: dict[str, list[str]]) -> str:
@@ -153,7 +167,8 @@ class BlockDesc:
     def _repr_html_(self) -> str:
         from .notebook import block_html
 
-        return block_html(self)
+        title = f"block {self.idx}" + (f" (in block {self.parent_idx})" if self.parent_idx >= 0 else "")
+        return block_html(title, [op._texts() for op in self.ops], [var._texts() for var in self.vars])
 
     def __repr__(self) -> str:
         return f"<BlockDesc {self.idx}: {len(self.ops)} ops, {len(self.vars)} vars>"
@@ -190,9 +205,15 @@ class ProgramDesc:
         return ProgramDesc([block.copy() for block in self.blocks], self.version, dict(self._op_versions))
 
     def _repr_html_(self) -> str:
-        from .notebook import program_html
+        from .notebook import code, variables_html
 
-        return program_html(self)
+        if not self.blocks:
+            return code(repr(self))
+        parts = []
+        for role, names in (("input", self.input_names), ("output", self.output_names)):
+            ends = [self.blocks[0].find_var(name) or VarDesc(name) for name in names]
+            parts.append(variables_html(role, [var._texts() for var in ends]))
+        return "".join(parts + [block._repr_html_() for block in self.blocks])
 
     def __repr__(self) -> str:
         return f"<ProgramDesc: {len(self.blocks)} blocks, {sum(len(block.ops) for block in self.blocks)} ops>"

@@ -1,10 +1,12 @@
-"""Descs as HTML, for Jupyter. Every word of a model passes through `_code`."""
+"""Tables as HTML, for Jupyter. Every word of a model passes through `code`."""
 
 import html
-import reprlib
 from collections.abc import Iterable, Sequence
 
-from .descs import BOOKKEEPING_ATTRS, BlockDesc, OpDesc, ProgramDesc, VarDesc
+# An operator's type, and a text for each of its input slots, output slots and attributes.
+OpText = tuple[str, list[str], list[str], list[str]]
+# A variable's name and type.
+VarText = tuple[str, str]
 
 _CELL = 'style="text-align: left; vertical-align: top"'
 _OP_COLUMNS = ("type", "inputs", "outputs", "attributes")
@@ -12,44 +14,29 @@ _OP_COLUMNS = ("type", "inputs", "outputs", "attributes")
 _MOST_OPEN_ROWS = 40
 
 
-def op_html(op: OpDesc) -> str:
-    return _table(_OP_COLUMNS, [_op_cells(op)])
-
-
-def block_html(block: BlockDesc) -> str:
-    title = f"block {block.idx}" + (f" (in block {block.parent_idx})" if block.parent_idx >= 0 else "")
-    ops = _table(("#", *_OP_COLUMNS), ([str(position), *_op_cells(op)] for position, op in enumerate(block.ops)))
-    is_short = len(block.ops) <= _MOST_OPEN_ROWS
-    variables = _folded(f"{title}: {len(block.vars)} variables", _variables("variable", block.vars), False)
-    return _folded(f"{title}: {len(block.ops)} operators", ops, is_short) + variables
-
-
-def program_html(program: ProgramDesc) -> str:
-    if not program.blocks:
-        return _code(repr(program))
-    ends = [
-        _variables(role, [program.blocks[0].find_var(name) or VarDesc(name) for name in names])
-        for role, names in (("input", program.input_names), ("output", program.output_names))
-    ]
-    return "".join([*ends, *map(block_html, program.blocks)])
-
-
-def _code(text: str) -> str:
+def code(text: str) -> str:
     """Inside <code>, a notebook also leaves dollar signs alone."""
     return f"<code>{html.escape(text if text.isprintable() else repr(text))}</code>"
 
 
-def _op_cells(op: OpDesc) -> list[str]:
-    slots = [
-        [f"{slot}: {', '.join(names)}" for slot, names in each.items() if names] for each in (op.inputs, op.outputs)
-    ]
-    attrs = [f"{key}={reprlib.repr(value)}" for key, value in op.attrs.items() if key not in BOOKKEEPING_ATTRS]
-    return [_code(op.type), *("<br>".join(map(_code, lines)) for lines in slots), " ".join(map(_code, attrs))]
+def op_html(op: OpText) -> str:
+    return _table(_OP_COLUMNS, [_op_cells(op)])
 
 
-def _variables(role: str, variables: list[VarDesc]) -> str:
-    rows = ([_code(var.name), _code(repr(var).removeprefix(f"{var.name}: "))] for var in variables)
-    return _table((role, "type"), rows)
+def variables_html(role: str, variables: Iterable[VarText]) -> str:
+    return _table((role, "type"), ([code(name), code(described)] for name, described in variables))
+
+
+def block_html(title: str, ops: Sequence[OpText], variables: Sequence[VarText]) -> str:
+    rows = ([str(position), *_op_cells(op)] for position, op in enumerate(ops))
+    op_table, var_table = _table(("#", *_OP_COLUMNS), rows), variables_html("variable", variables)
+    op_part = _folded(f"{title}: {len(ops)} operators", op_table, len(ops) <= _MOST_OPEN_ROWS)
+    return op_part + _folded(f"{title}: {len(variables)} variables", var_table, False)
+
+
+def _op_cells(op: OpText) -> list[str]:
+    op_type, inputs, outputs, attrs = op
+    return [code(op_type), "<br>".join(map(code, inputs)), "<br>".join(map(code, outputs)), " ".join(map(code, attrs))]
 
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
