@@ -9,7 +9,6 @@ from ..framework import BlockDesc, BlockIndex, Error, OpDesc, ProgramDesc, VarDe
 from ..framework.dtypes import DECLARED_DTYPES
 from .bfloat16 import widen_bfloat16
 from .legacy import mark_old_meanings
-from .onednn import refuse_fusion
 from .schema import ATTR_FIELDS, VAR_KINDS, ProgramMessage
 
 
@@ -72,7 +71,6 @@ def _read_op(message: Any) -> OpDesc:
         else:
             op.attrs[name] = value
             op._attr_types[name] = attr_type
-    refuse_fusion(op.type, op.attrs, on_onednn=bool(op.attrs.get("use_mkldnn") or op.attrs.get("use_onednn")))
     return op
 
 

@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from .. import ops
 from .._native.block import Block
 from .._native.context import Context
+from .._native.operator import has_own_compute
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, dataflow
 from ..framework.access import array_in, array_of, held_by, hold, lod_of, tensor_of
 from ..framework.locking import importing
+from ..framework.onednn import fusion_in, refusal
 from ..framework.phases import split_init
 from .block import bind_blocks
 from .feeds import declared_inputs, with_declared_sizes
@@ -19,7 +21,12 @@ from .settings import Runtime, Settings
 
 def check_operators(program: ProgramDesc) -> None:
     dataflow.check_blocks(program)
-    used = {op.type for index in dataflow.reachable_blocks(program) for op in program.blocks[index].ops}
+    running = [op for index in dataflow.reachable_blocks(program) for op in program.blocks[index].ops]
+    for op in running:
+        # A user's own operator may heed the fusion.
+        if (fusion := fusion_in(op)) and not ((known := ops._find(op.type)) and has_own_compute(known)):
+            raise refusal(fusion)
+    used = {op.type for op in running}
     if unknown := sorted(op_type for op_type in used if ops._find(op_type) is None):
         raise Error(f"unknown operators: {', '.join(unknown)}. Add your own with paddle_lite_py.ops.register")
 

@@ -5,6 +5,7 @@ import pytest
 from pir_json import Source, tensor
 
 import paddle_lite_py as pl
+from paddle_lite_py._native.operator import registry
 from paddle_lite_py.formats.pdmodel_encoder import encode_program
 
 ADVICE = "optimized for oneDNN.*{}.*load the original model"
@@ -35,12 +36,32 @@ def pdmodel(op_type, **attrs):
         ("fc", {"fused_reshape2_shape": [1]}),
     ],
 )
-def test_a_fusion_is_refused(name, attrs):
+def test_a_fusion_loads_but_does_not_run(name, attrs):
     message = ADVICE.format(" with ".join([name, *attrs]))
-    with pytest.raises(pl.Error, match=message):
-        json_model(f"onednn_op.{name}", **attrs).load()
-    with pytest.raises(pl.Error, match=message):
-        pdmodel(name, use_mkldnn=True, **attrs)
+    for program in (json_model(f"onednn_op.{name}", **attrs).load(), pdmodel(name, use_mkldnn=True, **attrs)):
+        assert name in [op.type for op in program.origin_program.blocks[0].ops]
+        with pytest.raises(pl.Error, match=message):
+            pl.Predictor(program)
+        with pytest.raises(pl.Error, match=message):
+            pl.Executor(program, optimize=False)
+
+
+def test_saving_does_not_drop_a_fusion():
+    with pytest.raises(pl.Error, match="attribute fuse_activation of fc"):
+        json_model("onednn_op.fc", fuse_activation="relu").load().to_bytes()
+    saved = pdmodel("fc", use_mkldnn=True, fuse_activation="relu").to_bytes()
+    with pytest.raises(pl.Error, match=ADVICE.format("fc with fuse_activation")):
+        pl.Predictor(pl.Loader().load_bytes(*saved))
+
+
+def test_a_users_own_fused_operator_runs(monkeypatch):
+    class FusedMatmul(pl.ops.Operator):
+        def compute(self):
+            self.set_output("Out0", self.input("X0") @ self.input("X1"))
+
+    monkeypatch.setitem(registry, "fused_matmul", FusedMatmul)
+    predictor = pl.Predictor(json_model("onednn_op.fused_matmul").load())
+    assert predictor.run([np.float32([[2]]), np.float32([[-3]])])[0].tolist() == [[-6]]
 
 
 def test_an_operator_with_nothing_fused_runs():

@@ -10,8 +10,8 @@ import numpy as np
 from ...framework import BlockDesc, Error, OpDesc, ProgramDesc, VarDesc
 from ...framework.dtypes import code_of
 from ...framework.errors import FAULTS, describe
+from ...framework.onednn import fusing_attribute
 from ..literals import converted, fill_attrs
-from ..onednn import refuse_fusion
 from .graph import Node, Region, Value
 from .operands import conform
 
@@ -30,6 +30,12 @@ def dtype_code(value: Value) -> int:
     return code_of(value.dtype)
 
 
+def _fusion_attrs(node: Node) -> dict[str, Any]:
+    """What a translation must not drop, so that the program is refused when it is about to run."""
+    name = fusing_attribute(node.type, node.attrs) if node.on_onednn else None
+    return {"use_mkldnn": True, name: node.attrs[name]} if name else {}
+
+
 class Builder:
     def __init__(self, translation_of: Callable[[str], Translation], reserved_names: set[str], version: int) -> None:
         self.version = version
@@ -44,9 +50,11 @@ class Builder:
     def translate(self, region: Region) -> None:
         for node in region.nodes:
             try:
-                refuse_fusion(node.type, node.attrs, node.on_onednn)
+                fusion = _fusion_attrs(node)
                 conform(node, self.version)
                 self._translation_of(node.type)(self, node)
+                if fusion:
+                    self.block.ops[-1].attrs.update(fusion)
                 if node.overwrites:
                     self.op("assign", {"X": node.out}, node.overwrites)
             except FAULTS as error:

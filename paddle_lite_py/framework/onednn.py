@@ -1,11 +1,12 @@
-"""Refuse what Paddle's predictor saves after it has fused operators for oneDNN.
+"""Recognize what Paddle's predictor saves after it has fused operators for oneDNN.
 
 Some fusions are only attributes of an ordinary operator, which would run here without them to a wrong answer.
 """
 
 from typing import Any
 
-from ..framework import Error
+from .descs import OpDesc
+from .errors import Error
 
 _FUSED_OPERATORS = frozenset(
     {
@@ -22,21 +23,23 @@ _FUSING_ATTRS = (
 )
 
 
-def refuse_fusion(op_type: str, attrs: dict[str, Any], on_onednn: bool) -> None:
-    """Only an operator that is assigned to oneDNN heeds its fusing attributes."""
-    if op_type in _FUSED_OPERATORS:
-        found = op_type
-    elif on_onednn and (attribute := _fusing_attribute(op_type, attrs)):
-        found = f"{op_type} with {attribute}"
-    else:
-        return
-    raise Error(
-        f"this model was optimized for oneDNN, as by enable_save_optim_model (it has {found}); "
+def fusion_in(op: OpDesc) -> str | None:
+    """Words for the fusion, if it has one. Only an operator that is assigned to oneDNN heeds its fusing attributes."""
+    if op.type in _FUSED_OPERATORS:
+        return op.type
+    on_onednn = op.attrs.get("use_mkldnn") or op.attrs.get("use_onednn")
+    attribute = fusing_attribute(op.type, op.attrs) if on_onednn else None
+    return attribute and f"{op.type} with {attribute}"
+
+
+def refusal(fusion: str) -> Error:
+    return Error(
+        f"this model was optimized for oneDNN, as by enable_save_optim_model (it has {fusion}); "
         "load the original model instead"
     )
 
 
-def _fusing_attribute(op_type: str, attrs: dict[str, Any]) -> str | None:
+def fusing_attribute(op_type: str, attrs: dict[str, Any]) -> str | None:
     if attrs.get("fused_output_scale", 1) != 1:
         return "fused_output_scale"
     # fc has an attribute of this name on every device.
