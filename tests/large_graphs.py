@@ -23,7 +23,7 @@ def many_ends(source, x, count):
 
 
 def integers(source, x, count):
-    """Each operator declines to be planned."""
+    """Arithmetic that has no SIMD kernel."""
     x = total = source.op("cast", [x], tensor([2, 4], "int64"), dtype="int64")
     for _ in range(count):
         total = source.op("add", [total, x])

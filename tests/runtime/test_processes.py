@@ -205,12 +205,14 @@ def run_until_call(number, predictor, feed):
     return False
 
 
-@pytest.mark.parametrize("declines", [False, True])
-def test_a_first_run_may_be_interrupted_anywhere(declines):
-    program = pl.Loader().load_bytes(large_graphs.as_json(large_graphs.integers, 24)) if declines else small_network()
-    feed = 9 * noise(2, 4) if declines else noise(1, 3, 8, 8)
+@pytest.mark.parametrize("on_integers", [False, True])
+def test_a_first_run_may_be_interrupted_anywhere(on_integers):
+    program = (
+        pl.Loader().load_bytes(large_graphs.as_json(large_graphs.integers, 24)) if on_integers else small_network()
+    )
+    feed = 9 * noise(2, 4) if on_integers else noise(1, 3, 8, 8)
     (expected,) = pl.Predictor(program).run(feed)
-    for number in itertools.count(0, 17 if declines else 1):
+    for number in itertools.count(0, 17 if on_integers else 1):
         predictor = pl.Predictor(program)
         if not run_until_call(number, predictor, feed):
             break
