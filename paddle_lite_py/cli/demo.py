@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 import numpy as np
 
+from ..formats import Loader
 from ..runtime import Predictor
 
 # Class 0 is CTC's blank, and the others are printable ASCII in order.
@@ -26,7 +27,11 @@ def read_line(predictor: Predictor, pixels: np.ndarray) -> str:
 
 
 @click.command()
-def demo() -> None:
+@click.option("--save", metavar="FOLDER", help="Also write the model to this folder, to try things on.")
+def demo(save: str | None) -> None:
     """Read a bundled image of a line of text with a bundled model."""
     folder = model_folder()
-    click.echo(read_line(Predictor(folder), np.load(folder / "line.npy")))
+    program = Loader().load(folder)
+    click.echo(read_line(Predictor(program), np.load(folder / "line.npy")))
+    if save:
+        program.save(save)
