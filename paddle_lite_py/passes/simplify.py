@@ -51,9 +51,6 @@ def fold_constants(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 @rule(SHARING)
 def share_result(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     """An operator that repeats an earlier one. Exporters compute a value again for each of its readers."""
-    first = next(iter(op.input_names), None)
-    if first is None or graph.constant(first) is not None or not op.output_names:
-        return None
     key = (op.type, *op.input_names, *op.attrs.get("levels", ()))
     earlier = graph.producer(graph.cache.get(key, ""))
     if earlier is None or earlier is op or not _does_the_same(earlier, op):
