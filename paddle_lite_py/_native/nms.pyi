@@ -1,32 +1,12 @@
 import numpy as np
 
-from .operator import Operator
+from .compiled import DynamicOperator
 
-def decode_boxes(deltas: np.ndarray, anchors: np.ndarray, pixel: int) -> np.ndarray: ...
-def candidate_proposals(
-    scores: np.ndarray,
-    deltas: np.ndarray,
-    anchors: np.ndarray,
-    variances: np.ndarray,
-    image: tuple[float, ...],
-    limit: int,
-    min_size: float,
-    pixel: int,
-) -> np.ndarray: ...
-def suppress(
-    scores: np.ndarray,
-    boxes: np.ndarray,
-    iou_threshold: float,
-    pixel: int,
-    eta: float = 1,
-    limit: int = -1,
-    score_threshold: float = ...,
-    class_limit: int = -1,
-    background: int = -1,
+def best_boxes(
+    scores: np.ndarray, boxes: np.ndarray, threshold: float, eta: float, limit: int
 ) -> tuple[np.ndarray, np.ndarray]: ...
-def detection_rows(labels: np.ndarray, scores: np.ndarray, boxes: np.ndarray) -> np.ndarray: ...
 
-class Nms(Operator): ...
-class Detector(Operator): ...
+class Nms(DynamicOperator): ...
+class Detector(DynamicOperator): ...
 class MulticlassNms(Detector): ...
 class MatrixNms(Detector): ...

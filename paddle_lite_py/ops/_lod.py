@@ -8,25 +8,22 @@ from numpy.typing import ArrayLike
 
 from .._native.operator import Operator
 from ..framework import Error, LoD, LoDTensor
+from ..framework.access import lod_of
 
 
 def offsets_of(lengths: ArrayLike) -> list[int]:
     return [0, *np.cumsum(lengths, dtype=np.int64).tolist()]
 
 
-def check_rows(slot: str, shape: tuple[int, ...], lod: LoD) -> None:
-    if not lod:
-        raise Error(f"input {slot} has no LoD. Feed sequences as a LoDTensor with offsets, such as [[0, 2, 5]]")
-    if shape[:1] != (lod[-1][-1],):
-        raise Error(f"input {slot} has shape {list(shape)}, but its LoD ends at {lod[-1][-1]}")
-
-
 def required_lod(operator: Operator, slot: str, index: int = 0) -> LoD:
     """The LoD of an input that must be a batch of sequences."""
     if not operator.has_input(slot):
         raise Error(f"input {slot} is missing")
-    lod = operator.lod(slot, index)
-    check_rows(slot, operator.input_list(slot)[index].shape, lod)
+    shape, lod = operator.input_list(slot)[index].shape, operator.lod(slot, index)
+    if not lod:
+        raise Error(f"input {slot} has no LoD. Feed sequences as a LoDTensor with offsets, such as [[0, 2, 5]]")
+    if shape[:1] != (lod[-1][-1],):
+        raise Error(f"input {slot} has shape {list(shape)}, but its LoD ends at {lod[-1][-1]}")
     return lod
 
 
@@ -75,13 +72,6 @@ def spans(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
 
 
-def tensor_of(array: np.ndarray, lod: LoD) -> LoDTensor:
-    """A new LoDTensor over offsets that are known to be well formed."""
-    tensor = LoDTensor(array)
-    tensor._lod = lod
-    return tensor
-
-
 def count_items(array: np.ndarray, lod: LoD) -> int:
     """An item is an outermost sequence, or a row where there is no LoD."""
     return len(lod[0]) - 1 if lod else len(array)
@@ -103,8 +93,8 @@ def take_items(array: np.ndarray, lod: LoD, items: np.ndarray) -> tuple[np.ndarr
 
 def join_items(tensors: Sequence[LoDTensor]) -> tuple[np.ndarray, LoD]:
     """The rows and the LoD of the items of several tensors, end to end."""
-    if len({len(tensor._lod) for tensor in tensors}) > 1:
+    if len({len(lod_of(tensor)) for tensor in tensors}) > 1:
         raise Error("the tensors to join have different numbers of LoD levels")
-    levels = zip(*(tensor._lod for tensor in tensors), strict=True)
+    levels = zip(*(lod_of(tensor) for tensor in tensors), strict=True)
     lod = [offsets_of([end - start for part in parts for start, end in pairwise(part)]) for parts in levels]
     return np.concatenate([np.asarray(tensor) for tensor in tensors]), lod

@@ -4,10 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from .._native.nms import decode_boxes
+from .._native.box_coding import decode_boxes
 from .._native.operator import Operator, register
+from .._native.typed import UNKNOWN
 from ..framework import Error
-from ._operands import batch_offsets, check_shape, image_offsets, positive, real, round_half_away, shaped
+from ._operands import batch_offsets, image_offsets, positive, real, real_type, round_half_away, shaped
+from ._rules import declare_like, promoted
 
 
 def box_sizes(boxes: np.ndarray, pixel: int) -> np.ndarray:
@@ -28,6 +30,9 @@ def original_size(im_info: np.ndarray) -> np.ndarray:
 class BoxClip(Operator):
     lod_from = "Input"
 
+    def _infer(self) -> None:
+        declare_like(self, "Output", "Input")
+
     def compute(self) -> None:
         boxes, infos = self.input("Input"), shaped(self, "ImInfo", "N", 3)
         if boxes.ndim < 2 or boxes.shape[-1] % 4:
@@ -38,36 +43,6 @@ class BoxClip(Operator):
         self.set_output("Output", out)
 
 
-@register("box_coder")
-class BoxCoder(Operator):
-    def prepare(self) -> None:
-        kinds = ("encode_center_size", "decode_center_size")
-        self._encodes = self.choice("code_type", kinds[0], kinds) == kinds[0]
-        self._pixel = 0 if self.attr("box_normalized", True) else 1
-        self._axis = self.choice("axis", 0, (0, 1))
-
-    def compute(self) -> None:
-        priors = real(self, "PriorBox", "M", 4)
-        if self.has_input("PriorBoxVar"):
-            variances = shaped(self, "PriorBoxVar", len(priors), 4)
-        else:
-            variances = check_shape("attribute variance", np.array(self.attr("variance", []) or [1] * 4), 4)
-        variances = variances.astype(priors.dtype, copy=False)
-        if self._encodes:
-            out = self._encode(real(self, "TargetBox", "N", 4)[:, None], priors) / variances
-        elif self._axis == 0:
-            out = decode_boxes(real(self, "TargetBox", "N", len(priors), 4) * variances, priors, self._pixel)
-        else:
-            deltas = real(self, "TargetBox", len(priors), "N", 4).swapaxes(0, 1) * variances
-            out = decode_boxes(deltas, priors, self._pixel).swapaxes(0, 1)
-        self.set_output("OutputBox", out, self.lod("PriorBox" if self._axis and not self._encodes else "TargetBox"))
-
-    def _encode(self, targets: np.ndarray, priors: np.ndarray) -> np.ndarray:
-        sizes = box_sizes(priors, self._pixel)
-        shifts = (targets[..., :2] + targets[..., 2:]) / 2 - (priors[:, :2] + sizes / 2)
-        return np.concatenate([shifts / sizes, np.log(np.abs(box_sizes(targets, self._pixel) / sizes))], axis=-1)
-
-
 @register("decode_bboxes")
 class DecodeBboxes(Operator):
     """Paddle-Lite's form of Caffe's SSD decoder. Prior holds the boxes and then their variances."""
@@ -75,6 +50,10 @@ class DecodeBboxes(Operator):
     def prepare(self) -> None:
         self._code = self.choice("code_type", "center_size", ("corner", "center_size", "corner_size"))
         self.choice("share_location", True, (True,))
+
+    def _infer(self) -> None:
+        locations = real_type(self, "Loc", "N", 4 * positive(self, "num_priors"))
+        self._declare("Bbox", locations.shape, promoted(self, "Loc", "Prior"))
 
     def compute(self) -> None:
         count = positive(self, "num_priors")
@@ -94,6 +73,10 @@ class DecodeBboxes(Operator):
 class IouSimilarity(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        x, y = real_type(self, "X", "N", 4), real_type(self, "Y", "M", 4)
+        self._declare("Out", (x.shape[0], y.shape[0]), promoted(self, "X", "Y"))
+
     def compute(self) -> None:
         x, y = real(self, "X", "N", 4)[:, None], real(self, "Y", "M", 4)
         pixel = 0 if self.attr("box_normalized", True) else 1
@@ -110,6 +93,11 @@ class BipartiteMatch(Operator):
 
     def prepare(self) -> None:
         self._fills = self.choice("match_type", "bipartite", ("bipartite", "per_prediction")) == "per_prediction"
+
+    def _infer(self) -> None:
+        matrix = real_type(self, "DistMat", "K", "M")
+        self._declare("ColToRowMatchIndices", (UNKNOWN, matrix.shape[1]), np.int32)
+        self._declare("ColToRowMatchDist", (UNKNOWN, matrix.shape[1]), matrix.dtype)
 
     def compute(self) -> None:
         matrix, offsets = real(self, "DistMat", "K", "M"), image_offsets(self, "DistMat")
@@ -138,6 +126,10 @@ class BipartiteMatch(Operator):
 @register("polygon_box_transform")
 class PolygonBoxTransform(Operator):
     """EAST's geometry map: offsets from each cell, on a grid of 4 pixels, become coordinates."""
+
+    def _infer(self) -> None:
+        x = real_type(self, "Input", "N", "C", "H", "W")
+        self._declare("Output", x.shape, x.dtype)
 
     def compute(self) -> None:
         x = real(self, "Input", "N", "C", "H", "W")

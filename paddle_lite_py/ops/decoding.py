@@ -1,12 +1,15 @@
-"""From scores to token sequences: CTC, beam search and edit distance."""
+"""From scores to token sequences: beam search and edit distance."""
 
 from itertools import pairwise
 
 import numpy as np
 
 from .._native.operator import Operator, register
+from .._native.typed import UNKNOWN
 from ..framework import Error, LoDTensor
-from ._lod import checked_lengths, offsets_of, owners_of, require_same_batch, row_offsets, steps_of
+from ..framework.access import lod_of
+from ._lod import checked_lengths, offsets_of, owners_of, require_same_batch, row_offsets
+from ._rules import declare_like
 
 
 def _tokens(operator: Operator, slot: str, length_slot: str) -> tuple[np.ndarray, np.ndarray]:
@@ -16,25 +19,6 @@ def _tokens(operator: Operator, slot: str, length_slot: str) -> tuple[np.ndarray
         return tokens.reshape(len(tokens)), np.diff(row_offsets(operator, slot, 0))
     lengths = checked_lengths(operator.input(length_slot), len(tokens), tokens.shape[1])
     return tokens.reshape(tokens.shape[:2])[np.arange(tokens.shape[1]) < lengths[:, None]], lengths
-
-
-@register("ctc_align")
-class CtcAlign(Operator):
-    def compute(self) -> None:
-        tokens, lengths = _tokens(self, "Input", "InputLength")
-        kept = tokens != self.attr("blank", 0)
-        if self.attr("merge_repeated", True):
-            kept &= (steps_of(lengths) == 0) | (tokens != np.roll(tokens, 1))
-        tokens, lengths = tokens[kept], np.bincount(owners_of(lengths)[kept], minlength=len(lengths))
-        if self.has_input("InputLength"):
-            out = np.full(self.input("Input").shape, self.attr("padding_value", 0), tokens.dtype)
-            out[np.arange(out.shape[1]) < lengths[:, None]] = tokens.reshape(-1, *out.shape[2:])
-            self.set_output("Output", out)
-            self.set_output("OutputLength", lengths.astype(tokens.dtype)[:, None])
-        else:
-            # When nothing is left, Paddle gives one row of -1 that no sequence owns.
-            out = tokens[:, None] if len(tokens) else np.full((1, 1), -1, tokens.dtype)
-            self.set_output("Output", out, [offsets_of(lengths)])
 
 
 def _levenshtein(hypothesis: np.ndarray, reference: np.ndarray) -> int:
@@ -50,6 +34,10 @@ def _levenshtein(hypothesis: np.ndarray, reference: np.ndarray) -> int:
 
 @register("edit_distance")
 class EditDistance(Operator):
+    def _infer(self) -> None:
+        self._declare("Out", (UNKNOWN, 1), np.float32)
+        self._declare("SequenceNum", (1,), np.int64)
+
     def compute(self) -> None:
         hypotheses, references = self._sequences("Hyps"), self._sequences("Refs")
         require_same_batch(len(hypotheses), len(references))
@@ -72,6 +60,9 @@ class EditDistance(Operator):
 
 @register("gather_tree")
 class GatherTree(Operator):
+    def _infer(self) -> None:
+        declare_like(self, "Out", "Ids")
+
     def compute(self) -> None:
         ids, parents = self.input("Ids"), self.input("Parents")
         if ids.ndim != 3 or ids.shape != parents.shape:
@@ -108,6 +99,11 @@ class BeamSearch(Operator):
     def prepare(self) -> None:
         if self.attr("beam_size") < 1:
             raise Error("beam_size must be at least 1")
+
+    def _infer(self) -> None:
+        self._declare("selected_ids", (UNKNOWN, 1), np.int64, lod_level=2)
+        self._declare("selected_scores", (UNKNOWN, 1), np.float32, lod_level=2)
+        self._declare("parent_idx", (UNKNOWN,), np.int32)
 
     def compute(self) -> None:
         sources, end_id = row_offsets(self, "scores", self.attr("level", 0)), self.attr("end_id")
@@ -146,6 +142,12 @@ class BeamSearchDecode(Operator):
     """Follows the steps that beam_search chose back from the end, into each source's sentences, best first."""
 
     pure = False
+    _infers_from_any = True
+
+    def _infer(self) -> None:
+        scores = self._type("Scores")
+        self._declare("SentenceIds", (UNKNOWN,), np.int64, lod_level=2)
+        self._declare("SentenceScores", (UNKNOWN,), scores.element.dtype if scores.is_array else None, lod_level=2)
 
     def compute(self) -> None:
         step_ids, step_scores = (self.input_vars(slot)[0].get_lod_tensor_array() for slot in ("Ids", "Scores"))
@@ -153,9 +155,9 @@ class BeamSearchDecode(Operator):
             raise Error(
                 f"Ids and Scores must have one number of steps, above 0; got {len(step_ids)}, {len(step_scores)}"
             )
-        if any(len(ids._lod) != 2 for ids in step_ids):
+        if any(len(lod_of(ids)) != 2 for ids in step_ids):
             raise Error("every step of Ids must have a LoD of 2 levels")
-        sources = [self._sentences(step_ids, step_scores, source) for source in range(len(step_ids[0]._lod[0]) - 1)]
+        sources = [self._sentences(step_ids, step_scores, source) for source in range(len(lod_of(step_ids[0])[0]) - 1)]
         sentences = [sentence for source in sources for sentence in source]
         lod = [offsets_of([len(each) for each in level]) for level in (sources, sentences)]
         words = [word for sentence in sentences for word in reversed(sentence)]
@@ -171,7 +173,7 @@ class BeamSearchDecode(Operator):
         sentences: list[list[tuple[int, float]]] = []
         rows: list[int] = []
         for ids, scores in zip(reversed(step_ids), reversed(step_scores), strict=True):
-            prefix_offsets, row_starts = ids._lod
+            prefix_offsets, row_starts = lod_of(ids)
             if not rows:
                 rows = list(range(row_starts[prefix_offsets[source]], row_starts[prefix_offsets[source + 1]]))
                 sentences = [[] for _ in rows]

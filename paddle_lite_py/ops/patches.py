@@ -9,7 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._native.operator import Operator, register
 from ..framework import Error
 from ..framework.limits import within_limits
-from ._operands import extents, offsets_of, positive, real, shaped
+from ._operands import extents, positive, real, real_type, shaped, shaped_type
+from ._rules import any_below
 
 Pads = Sequence[tuple[int, int]]
 _ALL_PLANES = (slice(None), slice(None))
@@ -29,7 +30,7 @@ class Window:
         """How many places the window takes along each axis."""
         padded = self.padded(sizes)
         counts = [(size - span) // step + 1 for size, span, step in zip(padded, self.spans, self.strides, strict=True)]
-        if min(counts) < 1:
+        if any_below(1, counts):
             raise Error(f"a window of {self.spans} does not fit in {padded}, the size with padding")
         return counts
 
@@ -56,16 +57,21 @@ class Window:
         return canvas[(*_ALL_PLANES, *inside)]
 
 
-def _plane_window(op: Operator, kernel_name: str) -> Window:
+def _plane_window(op: Operator) -> Window:
     top, left, bottom, right = extents(op, "paddings", 4, 0, least=0)
     steps = extents(op, "strides", 2, 1), extents(op, "dilations", 2, 1)
-    return Window(extents(op, kernel_name, 2), *steps, [(top, bottom), (left, right)])
+    return Window(extents(op, "kernel_sizes", 2), *steps, [(top, bottom), (left, right)])
 
 
 @register("unfold")
 class Unfold(Operator):
     def prepare(self) -> None:
-        self._window = _plane_window(self, "kernel_sizes")
+        self._window = _plane_window(self)
+
+    def _infer(self) -> None:
+        x = shaped_type(self, "X", "N", "C", "H", "W")
+        taps, places = math.prod(self._window.kernel), math.prod(self._window.counts(x.shape[2:]))
+        self._declare("Y", (x.shape[0], x.shape[1] * taps, places), x.dtype)
 
     def compute(self) -> None:
         patches = self._window.gather(shaped(self, "X", "N", "C", "H", "W"))
@@ -76,7 +82,12 @@ class Unfold(Operator):
 @register("fold")
 class Fold(Operator):
     def prepare(self) -> None:
-        self._window = _plane_window(self, "kernel_sizes")
+        self._window = _plane_window(self)
+
+    def _infer(self) -> None:
+        sizes = extents(self, "output_sizes", 2)
+        x = shaped_type(self, "X", "N", "C", math.prod(self._window.counts(sizes)))
+        self._declare("Y", (x.shape[0], x.shape[1] // math.prod(self._window.kernel), *sizes), x.dtype)
 
     def compute(self) -> None:
         sizes = extents(self, "output_sizes", 2)
@@ -86,31 +97,6 @@ class Fold(Operator):
             raise Error(f"X has {x.shape[1]} channels, which is not a multiple of the kernel's {taps} values")
         patches = x.reshape(len(x), x.shape[1] // taps, *self._window.kernel, *counts)
         self.set_output("Y", self._window.scatter(patches, sizes))
-
-
-@register("im2sequence")
-class Im2sequence(Operator):
-    """Each image becomes a sequence with a row for each window. Y gives the images' sizes before batching."""
-
-    def prepare(self) -> None:
-        self._window = _plane_window(self, "kernels")
-
-    def compute(self) -> None:
-        x = shaped(self, "X", "N", "C", "H", "W")
-        patches = self._window.gather(x).transpose(0, 4, 5, 1, 2, 3)
-        within_limits(patches.shape, patches.dtype)
-        row_size = math.prod(patches.shape[3:])
-        # Paddle ignores Y for a single image.
-        if self.has_input("Y") and len(x) > 1:
-            sizes = -(-shaped(self, "Y", len(x), 2).astype(np.int64) // extents(self, "out_stride", 2, 1))
-            if (sizes > x.shape[2:]).any():
-                raise Error(f"Y gives sizes {sizes.tolist()}, but the images are {list(x.shape[2:])}")
-            counts = [self._window.counts(size) for size in sizes.tolist()]
-            parts = [image[:rows, :columns] for image, (rows, columns) in zip(patches, counts, strict=True)]
-            out = np.concatenate([part.reshape(-1, row_size) for part in parts])
-        else:
-            counts, out = [list(patches.shape[1:3])] * len(x), patches.reshape(-1, row_size)
-        self.set_output("Out", out, [offsets_of([rows * columns for rows, columns in counts])])
 
 
 @register("correlation")
@@ -125,14 +111,23 @@ class Correlation(Operator):
             raise Error("kernel_size must be odd, and pad_size and max_displacement must not be negative")
         self._window = Window([kernel] * 2, [stride] * 2, [1, 1], [(0, 0)] * 2)
 
+    def _displacements(self) -> range:
+        """Along either axis, counted from the furthest one back."""
+        step = positive(self, "stride2")
+        return range(self._reach % step, 2 * self._reach + 1, step)
+
+    def _infer(self) -> None:
+        first = real_type(self, "Input1", "N", "C", "H", "W")
+        counts = self._window.counts([size + 2 * (self._pad - self._reach) for size in first.shape[2:]])
+        self._declare("Output", (first.shape[0], len(self._displacements()) ** 2, *counts), first.dtype)
+
     def compute(self) -> None:
         first = real(self, "Input1", "N", "C", "H", "W")
         second = real(self, "Input2", *first.shape)
         within_limits([*first.shape[:2], *(size + 2 * self._pad for size in first.shape[2:])], first.dtype)
         first, second = (np.pad(x, [(0, 0), (0, 0), (self._pad,) * 2, (self._pad,) * 2]) for x in (first, second))
         height, width = (size - 2 * self._reach for size in first.shape[2:])
-        counts, step = self._window.counts([height, width]), positive(self, "stride2")
-        starts = range(self._reach % step, 2 * self._reach + 1, step)
+        counts, starts = self._window.counts([height, width]), self._displacements()
         fixed = first[:, :, self._reach : self._reach + height, self._reach : self._reach + width]
         out = np.empty(within_limits((len(first), len(starts), len(starts), *counts), first.dtype), first.dtype)
         for row, top in enumerate(starts):

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from .._native.operator import Operator, register
-from ..framework import Error, LoDTensor
+from .._native.typed import UNKNOWN
+from ..framework import Error
 from ..framework.limits import within_limits
 from ._lod import (
     checked_lengths,
@@ -19,22 +20,15 @@ from ._lod import (
     steps_of,
     take_items,
 )
-
-
-@register("lod_reset")
-class LodReset(Operator):
-    def compute(self) -> None:
-        x, lod = self.input("X"), self.lod("Y")
-        if not lod:
-            kept = self.lod("X") if self.attr("append", False) else []
-            lod = [*kept, *LoDTensor(lod=[self.ints("target_lod", "Y", default=[])])._lod]
-        if lod[-1][-1] != len(x):
-            raise Error(f"the new LoD ends at {lod[-1][-1]}, but X has {len(x)} rows")
-        self.set_output("Out", x, lod)
+from ._rules import declare_like, known, promoted
 
 
 @register("sequence_concat")
 class SequenceConcat(Operator):
+    def _infer(self) -> None:
+        rows = sum(x.shape[0] for x in self._types("X"))
+        self._declare("Out", (rows, *self._type("X").shape[1:]), promoted(self, "X"), lod_level=1)
+
     def compute(self) -> None:
         arrays = self.input_list("X")
         lengths = [np.diff(row_offsets(self, "X", 0, index)) for index in range(len(arrays))]
@@ -46,6 +40,10 @@ class SequenceConcat(Operator):
 @register("sequence_enumerate")
 class SequenceEnumerate(Operator):
     lod_from = "X"
+
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", (x.shape[0], self.attr("win_size")), x.dtype)
 
     def compute(self) -> None:
         offsets = row_offsets(self, "X")
@@ -60,6 +58,10 @@ class SequenceEnumerate(Operator):
 
 @register("sequence_erase")
 class SequenceErase(Operator):
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", (UNKNOWN, 1), x.dtype, lod_level=x.lod_level)
+
     def compute(self) -> None:
         offsets = row_offsets(self, "X")
         ids = self.input("X").reshape(offsets[-1])
@@ -70,6 +72,10 @@ class SequenceErase(Operator):
 @register("sequence_expand")
 class SequenceExpand(Operator):
     shape_only = ("Y",)
+
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", (UNKNOWN, *x.shape[1:]), x.dtype, lod_level=x.lod_level)
 
     def compute(self) -> None:
         x, lod = self.input("X"), self.lod("X")
@@ -89,6 +95,10 @@ class SequenceExpand(Operator):
 class SequenceExpandAs(Operator):
     shape_only = ("Y",)
 
+    def _infer(self) -> None:
+        x, y = self._type("X"), self._type("Y")
+        self._declare("Out", (y.shape[0], *x.shape[1:]), x.dtype, lod_level=y.lod_level)
+
     def compute(self) -> None:
         x, repeats = self.input("X"), np.diff(row_offsets(self, "Y", 0))
         require_same_batch(len(x), len(repeats))
@@ -97,6 +107,11 @@ class SequenceExpandAs(Operator):
 
 @register("sequence_mask")
 class SequenceMask(Operator):
+    def _infer(self) -> None:
+        steps = self.scalar("maxlen", "MaxLenTensor", -1)
+        steps = int(steps) if known(steps) and steps >= 0 else UNKNOWN
+        self._declare("Y", (*self._type("X").shape, steps), self.dtype_attr("out_dtype", np.int64))
+
     def compute(self) -> None:
         lengths, steps = self.input("X"), int(self.scalar("maxlen", "MaxLenTensor", -1))
         if steps < 0:
@@ -107,6 +122,11 @@ class SequenceMask(Operator):
 
 @register("sequence_pad")
 class SequencePad(Operator):
+    def _infer(self) -> None:
+        x, steps = self._type("X"), self.attr("padded_length", -1)
+        self._declare("Out", (UNKNOWN, UNKNOWN if steps == -1 else steps, *x.shape[1:]), x.dtype)
+        self._declare("Length", (UNKNOWN,), np.int64)
+
     def compute(self) -> None:
         x, lengths = self.input("X"), np.diff(row_offsets(self, "X", 0))
         longest, steps = lengths.max(initial=0), self.attr("padded_length", -1)
@@ -124,6 +144,10 @@ class SequencePad(Operator):
 
 @register("sequence_unpad")
 class SequenceUnpad(Operator):
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", (UNKNOWN, *(x.shape[2:] or (1,))), x.dtype, lod_level=1)
+
     def compute(self) -> None:
         x = self.input("X")
         lengths = checked_lengths(self.input("Length"), len(x), x.shape[1])
@@ -133,6 +157,10 @@ class SequenceUnpad(Operator):
 
 @register("sequence_reshape")
 class SequenceReshape(Operator):
+    def _infer(self) -> None:
+        x, width = self._type("X"), self.attr("new_dim")
+        self._declare("Out", (x.size // width if width > 0 else UNKNOWN, width), x.dtype, lod_level=1)
+
     def compute(self) -> None:
         x, width = self.input("X"), self.attr("new_dim")
         value_offsets = row_offsets(self, "X") * math.prod(x.shape[1:])
@@ -145,6 +173,9 @@ class SequenceReshape(Operator):
 class SequenceReverse(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        declare_like(self, "Y", "X")
+
     def compute(self) -> None:
         offsets = row_offsets(self, "X")
         lengths = np.diff(offsets)
@@ -154,6 +185,9 @@ class SequenceReverse(Operator):
 @register("sequence_scatter")
 class SequenceScatter(Operator):
     """Adds sequence i of Updates to row i of X, at the places in sequence i of Ids."""
+
+    def _infer(self) -> None:
+        declare_like(self, "Out", "X")
 
     def compute(self) -> None:
         x, ids, lengths = self.input("X"), self.input("Ids").ravel(), np.diff(row_offsets(self, "Ids"))
@@ -167,6 +201,10 @@ class SequenceScatter(Operator):
 
 @register("sequence_slice")
 class SequenceSlice(Operator):
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", (UNKNOWN, *x.shape[1:]), x.dtype, lod_level=1)
+
     def compute(self) -> None:
         offsets, skips, lengths = row_offsets(self, "X"), self.input("Offset").ravel(), self.input("Length").ravel()
         require_same_batch(len(offsets) - 1, len(skips), len(lengths))

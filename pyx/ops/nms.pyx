@@ -1,330 +1,343 @@
 # cython: boundscheck=False, wraparound=False, cdivision=True
-"""Box decoding and non-maximum suppression. `pixel` is 1 where a box includes its far edge, and else 0."""
+"""Non-maximum suppression."""
 
 from cython cimport floating
-from libc.math cimport INFINITY, exp, log
-from libcpp.algorithm cimport make_heap, nth_element, partial_sort, pop_heap, sort
+from libc.math cimport exp
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
+from libcpp.algorithm cimport partial_sort, sort
 from libcpp.utility cimport pair
 from libcpp.vector cimport vector
-
-from paddle_lite_py._native.operator cimport Operator
-
-from itertools import pairwise
 
 import numpy as np
 
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
-from paddle_lite_py.ops._operands import image_offsets, offsets_of, real
 
-cdef extern from "ops/overlap.h" namespace "pl" nogil:
-    T box_iou[T](const T* first, const T* second, T pixel)
-
-    cdef cppclass Kept[T]:
-        bint admit(const T* shape, Py_ssize_t width, T threshold, T pixel) except +
-
-cdef double MAX_LOG_SCALE = log(1000.0 / 16)
-
-# A score and what it belongs to.
-ctypedef pair[double, Py_ssize_t] Scored
+from paddle_lite_py._native.compiled cimport DynamicOperator
+from paddle_lite_py._native.detection cimport (
+    Candidates, ImageRows, Reals, Scored, ScoresHigher, Steps, Suppression, box_iou, real, set_offsets, suppress,
+    write_counts,
+)
+from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.values cimport (
+    Dims, Tensor, dims_of, fail, kFloat32, kInt32, kInt64, kUnknown, known, plus, promoted,
+)
 
 
-cdef inline bint scores_higher(const Scored& a, const Scored& b) noexcept nogil:
-    return a.first > b.first
-
-
-cdef int add_above(
-    vector[Scored]& found, const floating[:] scores, floating threshold, Py_ssize_t first_key, Py_ssize_t key_step
-) except -1 nogil:
-    cdef Py_ssize_t index
-    for index in range(scores.shape[0]):
-        if scores[index] > threshold:
-            found.push_back(Scored(scores[index], first_key + index * key_step))
-    return 0
-
-
-cdef keys_of(const vector[Scored]& items):
-    keys = np.empty(items.size(), np.intp)
-    cdef Py_ssize_t[::1] view = keys
-    cdef size_t index
-    for index in range(items.size()):
-        view[index] = items[index].second
-    return keys
-
-
-cdef inline void move_edges(floating* edges, floating shift, floating log_scale, floating pixel) noexcept nogil:
-    """Along one axis of a box: move the center by `shift` of the size, and scale the size."""
-    cdef floating size = edges[1] - edges[0] + pixel
-    cdef floating center = shift * size + (edges[0] + size / 2), half = <floating>exp(log_scale) * size / 2
-    edges[0], edges[1] = center - half, center + half - pixel
-
-
-def decode_boxes(const floating[:, :, :] deltas, const floating[:, :] anchors, int pixel):
-    """[N, M, 4]: anchors of [M, 4] moved by deltas of [N, M, 4]."""
-    if deltas.shape[1] != anchors.shape[0] or not deltas.shape[2] == anchors.shape[1] == 4:
-        raise Error("each anchor needs four coordinates and four deltas")
-    boxes = np.empty((deltas.shape[0], deltas.shape[1], 4), np.float32 if floating is float else np.float64)
-    cdef floating[:, :, ::1] out = boxes
-    cdef floating[2] edges
-    cdef Py_ssize_t row, index, axis
+def best_boxes(const floating[:, ::1] scores, const floating[:, ::1] boxes, double threshold, double eta, Index limit):
+    """The (classes, indices) that survive NMS, best first, for scores of [classes, M] and boxes of [M, 4] in pixels."""
+    cdef Suppression how
+    cdef Candidates[floating] given
+    cdef vector[Scored] survivors
+    if boxes.shape[0] != scores.shape[1] or boxes.shape[1] != 4:
+        raise Error("each score needs a box of four coordinates")
+    how.iou_threshold, how.eta, how.limit, how.pixel = threshold, eta, limit, 1
+    given.scores = &scores[0, 0]
+    given.boxes = &boxes[0, 0]
+    given.classes, given.count, given.width = scores.shape[0], scores.shape[1], 4
+    given.score_steps, given.box_steps = Steps(given.count, 1), Steps(0, 4)
     with nogil:
-        for row in range(out.shape[0]):
-            for index in range(out.shape[1]):
-                for axis in range(2):
-                    edges[0], edges[1] = anchors[index, axis], anchors[index, 2 + axis]
-                    move_edges(&edges[0], deltas[row, index, axis], deltas[row, index, 2 + axis], <floating>pixel)
-                    out[row, index, axis], out[row, index, 2 + axis] = edges[0], edges[1]
-    return boxes
+        suppress(how, given, survivors)
+    return np.divmod(np.array([survivor.second for survivor in survivors], np.intp), max(given.count, 1))
 
 
-cdef int take_best(vector[Scored]& items, Py_ssize_t limit) except -1 nogil:
-    """Paddle calls these same standard algorithms, so equal scores fall the same way."""
-    if 0 < limit < <Py_ssize_t>items.size():
-        nth_element(items.begin(), items.begin() + limit, items.end(), scores_higher)
-        items.resize(limit)
-    else:
-        sort(items.begin(), items.end(), scores_higher)
-    return 0
-
-
-def candidate_proposals(
-    const floating[:, :, :] scores,
-    const floating[:, :, :] deltas,
-    const floating[:, :] anchors,
-    const floating[:, :] variances,
-    tuple image,
-    Py_ssize_t limit,
-    double min_size,
-    int pixel,
-):
-    """Rows of (box, score): the `limit` best anchors, moved and clipped, less those that end up too small.
-
-    `scores` is [H, W, A] and `deltas` is [H, W, 4 A]. `image` is (height, width, scale), with a scale of 0 for none.
-    """
-    cdef Py_ssize_t width = scores.shape[1], per_cell = scores.shape[2], count = scores.shape[0] * width * per_cell
-    if (deltas.shape[0], deltas.shape[1], deltas.shape[2]) != (scores.shape[0], width, 4 * per_cell):
-        raise Error("BboxDeltas needs four values for each score")
-    if not anchors.shape[0] == variances.shape[0] == count or not anchors.shape[1] == variances.shape[1] == 4:
-        raise Error(f"there are {count} scores, {anchors.shape[0]} anchors and {variances.shape[0]} variances")
-    rows = np.empty((limit if 0 < limit < count else count, 5), np.float32 if floating is float else np.float64)
-    cdef floating[:, ::1] out = rows
-    cdef floating[2] extents = [image[1], image[0]]
-    cdef floating scale = image[2], score, size, shift, log_scale, near, far
-    cdef floating[2] edges
-    cdef Py_ssize_t row, column, anchor, axis, index, found = 0
-    cdef vector[Scored] items
-    cdef Scored item
-    with nogil:
-        items.reserve(count)
-        for row in range(scores.shape[0]):
-            for column in range(width):
-                for anchor in range(per_cell):
-                    score = scores[row, column, anchor]
-                    items.push_back(Scored(score if score == score else -INFINITY, items.size()))
-        take_best(items, limit)
-        for item in items:
-            index = item.second
-            row, column, anchor = index // per_cell // width, index // per_cell % width, index % per_cell
-            for axis in range(2):
-                edges[0], edges[1] = anchors[index, axis], anchors[index, 2 + axis]
-                shift = variances[index, axis] * deltas[row, column, 4 * anchor + axis]
-                log_scale = variances[index, 2 + axis] * deltas[row, column, 4 * anchor + 2 + axis]
-                move_edges(&edges[0], shift, min(log_scale, <floating>MAX_LOG_SCALE), <floating>pixel)
-                out[found, axis] = near = max(min(edges[0], extents[axis] - pixel), 0)
-                out[found, 2 + axis] = far = max(min(edges[1], extents[axis] - pixel), 0)
-                size = far - near + pixel
-                if not ((far - near) / scale + 1 if scale else size) >= <floating>max(min_size, 1):
-                    break
-                if pixel and near + size / 2 > extents[axis]:
-                    break
-            else:
-                out[found, 4] = <floating>item.first
-                found += 1
-    return rows[:found]
-
-
-def suppress(
-    const floating[:, :] scores,
-    boxes,
-    double iou_threshold,
-    int pixel,
-    double eta=1,
-    Py_ssize_t limit=-1,
-    double score_threshold=-INFINITY,
-    Py_ssize_t class_limit=-1,
-    Py_ssize_t background=-1,
-):
-    """Greedy NMS within each class: the (classes, indices) of at most `limit` survivors, best first.
-
-    `scores` is [classes, M], and `boxes` is [M, width] or [M, classes, width]. Equal scores go by class, then by index.
-    All classes share one queue, so the work stops at `limit` and the rest is never even sorted.
-    """
-    cdef Py_ssize_t classes = scores.shape[0], count = scores.shape[1], width = boxes.shape[boxes.ndim - 1]
-    if boxes.shape not in ((count, width), (count, classes, width)) or width not in (4, 8, 16, 24, 32):
-        raise Error(f"boxes of shape {list(boxes.shape)} do not suit {count} scores in each of {classes} classes")
-    cdef Py_ssize_t class_step = width if boxes.ndim == 3 else 0, box_step = max(class_step * classes, width)
-    cdef const floating[::1] coordinates = np.ravel(boxes)
-    cdef vector[Scored] queue, survivors
-    cdef vector[Kept[floating]] kept
-    cdef vector[floating] thresholds
-    cdef Py_ssize_t label, key, start, excess
-    cdef const floating* box
-    with nogil:
-        for label in range(classes if count else 0):
-            if label != background:
-                start = queue.size()
-                # Keys are negated so that, among equal scores, the greatest pair is the earliest.
-                add_above(queue, scores[label], <floating>score_threshold, -label * count, -1)
-                excess = <Py_ssize_t>queue.size() - start - class_limit if class_limit >= 0 else 0
-                if excess > 0:
-                    nth_element(queue.begin() + start, queue.begin() + start + excess, queue.end())
-                    queue.erase(queue.begin() + start, queue.begin() + start + excess)
-        kept.resize(classes)
-        thresholds.resize(classes, <floating>iou_threshold)
-        make_heap(queue.begin(), queue.end())
-        while not queue.empty() and <Py_ssize_t>survivors.size() != limit:
-            pop_heap(queue.begin(), queue.end())
-            key = -queue.back().second
-            queue.pop_back()
-            label = key // count
-            box = &coordinates[key % count * box_step + label * class_step]
-            if kept[label].admit(box, width, thresholds[label], <floating>pixel):
-                survivors.push_back(Scored(0, key))
-                if eta < 1 and thresholds[label] > 0.5:
-                    thresholds[label] *= <floating>eta
-    return np.divmod(keys_of(survivors), max(count, 1))
-
-
-@register("nms")
-class Nms(Operator):
+cdef class Nms(DynamicOperator):
     """Boxes come best first."""
 
-    def compute(self):
-        boxes = real(self, "Boxes", "M", 4)
-        # A box with no area overlaps nothing here, whereas the other kinds of NMS drop it for its IoU of NaN.
-        keep = ~(boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        solid = np.flatnonzero(~keep)
-        equal_scores = np.zeros((1, len(solid)), boxes.dtype)
-        keep[solid[suppress(equal_scores, boxes[solid], self.attr("iou_threshold", 1.0), 0)[1]]] = True
-        self.set_output("KeepBoxesIdxs", np.flatnonzero(keep).astype(np.int64))
-
-
-def detection_rows(labels, scores, boxes):
-    """Rows of (label, score, coordinates...)."""
-    return np.concatenate([labels[:, None], scores[:, None], boxes], axis=1, dtype=boxes.dtype)
-
-
-cdef class Detector(Operator):
-    """What the multi-class kinds share. A subclass's `_detect` gives (classes, indices, scores) for one image."""
-
-    cdef Py_ssize_t _background, _class_limit, _limit
-    cdef double _score_threshold
-    cdef int _pixel
+    cdef Suppression how
+    cdef Tensor* boxes
+    cdef Tensor* kept
 
     def prepare(self):
-        self._background = self.attr("background_label", 0)
-        self._class_limit = self.attr("nms_top_k")
-        self._limit = self.attr("keep_top_k")
-        self._score_threshold = self.attr("score_threshold")
-        self._pixel = not self.attr("normalized", True)
+        self.how.iou_threshold = self.attr("iou_threshold", 1.0)
 
-    cdef list _dense_images(self):
-        scores = real(self, "Scores", "N", "C", "M")
-        boxes = real(self, "BBoxes", len(scores), scores.shape[2], "K").astype(scores.dtype, copy=False)
-        return [(scores[image], boxes[image], image * scores.shape[2]) for image in range(len(scores))]
+    cdef int connect(self) except -1:
+        self.boxes, self.kept = self.argument("Boxes"), self.optional_result("KeepBoxesIdxs")
+        return 0
 
-    cdef _emit(self, list images, str counts_slot):
-        """Detect in each of `images`: (scores, boxes, the place of its first box in the batch)."""
-        all_boxes = self.input("BBoxes")
-        rows, places = [np.empty((0, all_boxes.shape[2] + 2), all_boxes.dtype)], [np.empty(0, np.intp)]
-        for scores, boxes, first in images:
-            labels, indices, final_scores = self._detect(scores, boxes)
-            if boxes.ndim == 3:
-                indices = indices * len(scores) + labels
-            rows.append(detection_rows(labels, final_scores, boxes.reshape(-1, all_boxes.shape[2])[indices]))
-            places.append(first + indices)
-        counts = [len(part) for part in rows[1:]]
-        lod = [offsets_of(counts)]
-        self.set_output("Out", np.concatenate(rows), lod)
-        self.set_output("Index", np.concatenate(places).astype(np.int32)[:, None], lod)
-        self.set_output(counts_slot, np.array(counts, np.int32))
-        return sum(counts)
+    cdef int infer(self) except -1 nogil:
+        real("Boxes", self.boxes, "M", 4)
+        return self.declare(self.kept, dims_of(kUnknown), kInt64)
+
+    cdef int execute(self) except -1 nogil:
+        cdef vector[int64_t] kept
+        real("Boxes", self.boxes, "M", 4)
+        if self.boxes.dtype == kFloat32:
+            _keep_in_order(self.how, <const float*>self.boxes.data, self.boxes.shape[0], kept)
+        else:
+            _keep_in_order(self.how, <const double*>self.boxes.data, self.boxes.shape[0], kept)
+        self.create(self.kept, dims_of(kept.size()), kInt64)
+        if self.kept is not NULL and kept.size():
+            memcpy(self.kept.data, kept.data(), kept.size() * sizeof(int64_t))
+        return 0
+
+
+cdef int _keep_in_order(Suppression how, const floating* boxes, Index count, vector[int64_t]& kept) except -1 nogil:
+    cdef vector[floating] scores
+    cdef vector[Scored] survivors
+    cdef Candidates[floating] given
+    cdef const floating* box
+    cdef Index index
+    cdef bint has_area
+    # A box with no area overlaps nothing here, whereas the other kinds of NMS drop it for its IoU of NaN.
+    how.score_threshold = 0
+    for index in range(count):
+        box = boxes + 4 * index
+        has_area = box[2] > box[0] and box[3] > box[1]
+        scores.push_back(has_area)
+        if not has_area:
+            kept.push_back(index)
+    given.scores, given.boxes, given.classes, given.count, given.width = scores.data(), boxes, 1, count, 4
+    given.score_steps, given.box_steps = Steps(0, 1), Steps(0, 4)
+    suppress(how, given, survivors)
+    for survivor in survivors:
+        kept.push_back(survivor.second)
+    sort(kept.begin(), kept.end())
+    return 0
+
+
+# `place` counts the boxes of the whole batch.
+cdef struct Detection:
+    Index label, place
+    double score
+
+
+cdef class Detector(DynamicOperator):
+    """What the multi-class kinds share. A row of Out is (label, score, coordinates...)."""
+
+    cdef Suppression how
+    cdef Tensor* scores
+    cdef Tensor* boxes
+    cdef Tensor* out
+    cdef Tensor* places
+    cdef Tensor* counts
+    cdef vector[Detection] found
+    # Where each image starts in `found`, and the end.
+    cdef vector[Index] offsets
+
+    def prepare(self):
+        self.how.background = self.attr("background_label", 0)
+        self.how.class_limit = self.attr("nms_top_k")
+        self.how.limit = self.attr("keep_top_k")
+        self.how.score_threshold = self.attr("score_threshold")
+        self.how.pixel = not self.attr("normalized", True)
+
+    cdef int connect(self) except -1:
+        self.scores, self.boxes = self.argument("Scores"), self.argument("BBoxes")
+        self.out, self.places = self.optional_result("Out"), self.optional_result("Index")
+        return 0
+
+    cdef int check_dense(self) except -1 nogil:
+        real("Scores", self.scores, "N", "C", "M")
+        return real("BBoxes", self.boxes, self.scores.shape[0], self.scores.shape[2], "K")
+
+    cdef int row_dtype(self) noexcept nogil:
+        return promoted(self.scores.dtype, self.boxes.dtype)
+
+    cdef int declare_rows(self, Index columns, Index images) except -1 nogil:
+        cdef vector[Index] unknown
+        self.declare(self.out, dims_of(kUnknown, columns), self.row_dtype())
+        self.declare(self.places, dims_of(kUnknown, 1), kInt32)
+        set_offsets(self.out, unknown)
+        set_offsets(self.places, unknown)
+        return self.declare(self.counts, dims_of(images), kInt32)
+
+    cdef int emit(self) except -1 nogil:
+        """Make the outputs from `found`."""
+        cdef Index row, rows = self.found.size()
+        self.create(self.out, dims_of(rows, self.boxes.shape[2] + 2), self.row_dtype())
+        self.create(self.places, dims_of(rows, 1), kInt32)
+        self.create(self.counts, dims_of(self.offsets.size() - 1), kInt32)
+        set_offsets(self.out, self.offsets)
+        set_offsets(self.places, self.offsets)
+        write_counts(self.counts, self.offsets)
+        for row in range(0 if self.places is NULL else rows):
+            (<int32_t*>self.places.data)[row] = self.found[row].place
+        if self.out is not NULL and self.out.dtype == kFloat32:
+            _write_rows(self.found, self.boxes, <float*>self.out.data)
+        elif self.out is not NULL:
+            _write_rows(self.found, self.boxes, <double*>self.out.data)
+        return 0
+
+
+cdef int _write_rows(vector[Detection]& found, Tensor* all_boxes, floating* row) except -1 nogil:
+    cdef Reals[floating] box_items
+    cdef const floating* boxes = box_items.of(all_boxes)
+    cdef Index width = all_boxes.shape[2]
+    for detection in found:
+        row[0], row[1] = detection.label, <floating>detection.score
+        memcpy(row + 2, boxes + detection.place * width, width * sizeof(floating))
+        row += width + 2
+    return 0
 
 
 cdef class MulticlassNms(Detector):
-    def compute(self):
-        images = self._dense_images() if self.input("Scores").ndim != 2 else self._ragged_images()
-        if not self._emit(images, "NmsRoisNum") and not self.has_output("Index"):
-            # Fluid had no empty tensors, and its callers test for this marker.
-            self.set_output("Out", np.full((1, 1), -1, self.input("BBoxes").dtype), [[0, 1]])
+    """Scores are [N, C, M]; or [M, C], when each class has a box of its own and the images share out the rows."""
 
-    cdef list _ragged_images(self):
-        scores = real(self, "Scores", "M", "C")
-        boxes = real(self, "BBoxes", *scores.shape, 4).astype(scores.dtype, copy=False)
-        bounds = pairwise(image_offsets(self, "BBoxes"))
-        return [(scores[start:end].T, boxes[start:end], start * scores.shape[1]) for start, end in bounds]
+    cdef ImageRows ragged
 
-    def _detect(self, scores, boxes):
-        labels, indices = suppress(
-            scores,
-            boxes,
-            self.attr("nms_threshold", 0.3),
-            self._pixel,
-            self.attr("nms_eta", 1.0),
-            self._limit,
-            self._score_threshold,
-            self._class_limit,
-            self._background,
-        )
-        order = np.lexsort((indices, labels) if boxes.ndim == 3 else (labels,))
-        labels, indices = labels[order], indices[order]
-        return labels, indices, scores[labels, indices]
+    def prepare(self):
+        Detector.prepare(self)
+        self.how.iou_threshold, self.how.eta = self.attr("nms_threshold", 0.3), self.attr("nms_eta", 1.0)
+
+    cdef int connect(self) except -1:
+        self.counts = self.optional_result("NmsRoisNum")
+        self.ragged.counts, self.ragged.starts = self.optional_argument("RoisNum"), self.optional_argument("RoisLod")
+        return Detector.connect(self)
+
+    cdef int check(self) except -1 nogil:
+        cdef Dims shape = self.scores.shape
+        if shape.rank == 2:
+            real("Scores", self.scores, "M", "C")
+            return real("BBoxes", self.boxes, shape[0], shape[1], 4)
+        self.check_dense()
+        cdef Dims boxes = self.boxes.shape.part(1)
+        if known(boxes[1]) and boxes[1] not in (4, 8, 16, 24, 32):
+            fail("boxes of shape {} do not suit {} scores in each of {} classes", boxes, shape[2], shape[1])
+        return 0
+
+    cdef int infer(self) except -1 nogil:
+        self.check()
+        cdef Index images = self.ragged.images() if self.scores.shape.rank == 2 else self.scores.shape[0]
+        # Without Index, Out may be the marker for no rows, which has one column.
+        return self.declare_rows(kUnknown if self.places is NULL else plus(self.boxes.shape[2], 2), images)
+
+    cdef int execute(self) except -1 nogil:
+        self.check()
+        if self.scores.dtype == kFloat32:
+            _suppress_images(self, <const float*>self.scores.data)
+        else:
+            _suppress_images(self, <const double*>self.scores.data)
+        self.emit()
+        return self.mark_empty() if self.found.empty() and self.places is NULL and self.out is not NULL else 0
+
+    cdef int mark_empty(self) except -1 nogil:
+        """Fluid had no empty tensors, and its callers test for this marker."""
+        cdef vector[Index] one_row
+        one_row.push_back(0)
+        one_row.push_back(1)
+        self.create(self.out, dims_of(1, 1), self.row_dtype())
+        if self.out.dtype == kFloat32:
+            (<float*>self.out.data)[0] = -1
+        else:
+            (<double*>self.out.data)[0] = -1
+        return set_offsets(self.out, one_row)
 
 
-cdef int keep_best(vector[Scored]& items, Py_ssize_t limit) except -1 nogil:
-    if not 0 <= limit < <Py_ssize_t>items.size():
-        limit = items.size()
-    partial_sort(items.begin(), items.begin() + limit, items.end(), scores_higher)
-    items.resize(limit)
+cdef int _suppress_images(MulticlassNms op, const floating* scores) except -1 nogil:
+    cdef Reals[floating] box_items
+    cdef Candidates[floating] given
+    cdef vector[Scored] survivors
+    cdef const floating* boxes = box_items.of(op.boxes)
+    cdef bint ragged = op.scores.shape.rank == 2
+    cdef Index image, first_row, first_box
+    given.classes, given.width = op.scores.shape[1], op.boxes.shape[2]
+    if ragged:
+        op.ragged.read("BBoxes", op.boxes)
+        given.score_steps, given.box_steps = Steps(1, given.classes), Steps(4, 4 * given.classes)
+    else:
+        given.score_steps, given.box_steps = Steps(op.scores.shape[2], 1), Steps(0, given.width)
+    op.found.clear()
+    op.offsets.assign(1, 0)
+    for image in range(<Index>op.ragged.offsets.size() - 1 if ragged else op.scores.shape[0]):
+        first_row = op.ragged.offsets[image] if ragged else image * op.scores.shape[2]
+        first_box = first_row * given.classes if ragged else first_row
+        given.count = op.ragged.offsets[image + 1] - first_row if ragged else op.scores.shape[2]
+        given.scores, given.boxes = scores + first_row * given.classes, boxes + first_box * given.width
+        suppress(op.how, given, survivors)
+        _add_by_class(op.found, survivors, given.count, first_box, given.classes if ragged else 0)
+        op.offsets.push_back(op.found.size())
+    return 0
+
+
+cdef int _add_by_class(
+    vector[Detection]& found, vector[Scored]& survivors, Index count, Index first_box, Index boxes_per_row
+) except -1 nogil:
+    """Within a class they stay best first, unless each class has its own box in a row. They then go by row."""
+    cdef vector[pair[Index, size_t]] order
+    cdef size_t position
+    cdef Index key, label, place
+    for position in range(survivors.size()):
+        key = survivors[position].second
+        order.push_back(pair[Index, size_t](key if boxes_per_row else key // count, position))
+    sort(order.begin(), order.end())
+    for entry in order:
+        key = survivors[entry.second].second
+        label = key // count
+        place = key % count * boxes_per_row + label if boxes_per_row else key % count
+        found.push_back(Detection(label, first_box + place, survivors[entry.second].first))
     return 0
 
 
 cdef class MatrixNms(Detector):
     """SOLOv2's NMS: overlap with a better box lowers a score, by less if that box is itself overlapped."""
 
-    cdef double _post_threshold, _sigma
-    cdef bint _gaussian
+    cdef double post_threshold, sigma
+    cdef bint gaussian
 
     def prepare(self):
         Detector.prepare(self)
-        self._post_threshold = self.attr("post_threshold", 0.0)
-        self._sigma = self.attr("gaussian_sigma", 2.0)
-        self._gaussian = self.attr("use_gaussian", False)
+        self.post_threshold = self.attr("post_threshold", 0.0)
+        self.sigma = self.attr("gaussian_sigma", 2.0)
+        self.gaussian = self.attr("use_gaussian", False)
 
-    def compute(self):
-        real(self, "BBoxes", "N", "M", 4)
-        self._emit(self._dense_images(), "RoisNum")
+    cdef int connect(self) except -1:
+        self.counts = self.optional_result("RoisNum")
+        return Detector.connect(self)
 
-    def _detect(self, scores, boxes):
-        return _decay_classes(self, scores, np.ravel(boxes))
+    cdef int check(self) except -1 nogil:
+        real("BBoxes", self.boxes, "N", "M", 4)
+        return self.check_dense()
+
+    cdef int infer(self) except -1 nogil:
+        self.check()
+        return self.declare_rows(6, self.scores.shape[0])
+
+    cdef int execute(self) except -1 nogil:
+        self.check()
+        if self.scores.dtype == kFloat32:
+            _decay_images(self, <const float*>self.scores.data)
+        else:
+            _decay_images(self, <const double*>self.scores.data)
+        return self.emit()
 
 
-def _decay_classes(MatrixNms op, const floating[:, :] scores, const floating[::1] boxes):
-    cdef Py_ssize_t label, count = scores.shape[1]
+cdef int _keep_best(vector[Scored]& items, Index limit) except -1 nogil:
+    if not 0 <= limit < <Index>items.size():
+        limit = items.size()
+    partial_sort(items.begin(), items.begin() + limit, items.end(), ScoresHigher())
+    items.resize(limit)
+    return 0
+
+
+cdef int _decay_images(MatrixNms op, const floating* scores) except -1 nogil:
+    cdef Reals[floating] box_items
+    cdef const floating* boxes = box_items.of(op.boxes)
+    cdef Index image, label, index, count = op.scores.shape[2]
+    cdef floating threshold = <floating>op.how.score_threshold
     cdef vector[Scored] ranked, survivors
-    with nogil:
-        for label in range(scores.shape[0] if count else 0):
-            if label != op._background:
-                ranked.clear()
-                add_above(ranked, scores[label], <floating>op._score_threshold, 0, 1)
-                keep_best(ranked, op._class_limit)
-                decay(op, ranked, &boxes[0], label * count, survivors)
-        keep_best(survivors, op._limit)
-    return *np.divmod(keys_of(survivors), max(count, 1)), np.array([item.first for item in survivors])
+    op.found.clear()
+    op.offsets.assign(1, 0)
+    for image in range(op.scores.shape[0]):
+        survivors.clear()
+        for label in range(op.scores.shape[1] if count else 0):
+            ranked.clear()
+            for index in range(0 if label == op.how.background else count):
+                if scores[index] > threshold:
+                    ranked.push_back(Scored(scores[index], index))
+            _keep_best(ranked, op.how.class_limit)
+            _decay(op, ranked, boxes + 4 * image * count, label * count, survivors)
+            scores += count
+        _keep_best(survivors, op.how.limit)
+        for item in survivors:
+            op.found.push_back(Detection(item.second // count, image * count + item.second % count, item.first))
+        op.offsets.push_back(op.found.size())
+    return 0
 
 
-cdef int decay(
-    MatrixNms op, const vector[Scored]& ranked, const floating* boxes, Py_ssize_t first_key, vector[Scored]& survivors
+cdef int _decay(
+    MatrixNms op, const vector[Scored]& ranked, const floating* boxes, Index first_key, vector[Scored]& survivors
 ) except -1 nogil:
     cdef vector[floating] worst_overlaps
     cdef floating iou, worst, least, factor, score
@@ -334,23 +347,24 @@ cdef int decay(
         box = boxes + 4 * ranked[index].second
         worst = 0
         # For a Gaussian, this is the exponent, which saves an exp for each pair.
-        least = 0 if op._gaussian else 1
+        least = 0 if op.gaussian else 1
         for better in range(index):
-            iou = box_iou(box, boxes + 4 * ranked[better].second, <floating>op._pixel)
+            iou = box_iou(box, boxes + 4 * ranked[better].second, <floating>op.how.pixel)
             if iou > worst:
                 worst = iou
-            if op._gaussian:
-                factor = (worst_overlaps[better] * worst_overlaps[better] - iou * iou) * <floating>op._sigma
+            if op.gaussian:
+                factor = (worst_overlaps[better] * worst_overlaps[better] - iou * iou) * <floating>op.sigma
             else:
                 factor = (1.0 - iou) / (1.0 - worst_overlaps[better])
             if factor < least:
                 least = factor
         worst_overlaps.push_back(worst)
-        score = <floating>(exp(least) if op._gaussian else least) * <floating>ranked[index].first
-        if score > <floating>op._post_threshold:
+        score = <floating>(exp(least) if op.gaussian else least) * <floating>ranked[index].first
+        if score > <floating>op.post_threshold:
             survivors.push_back(Scored(score, first_key + ranked[index].second))
     return 0
 
 
+register("nms")(Nms)
 register("multiclass_nms", "multiclass_nms2", "multiclass_nms3")(MulticlassNms)
 register("matrix_nms")(MatrixNms)

@@ -1,58 +1,82 @@
-# cython: boundscheck=False, wraparound=False, cdivision=True
+# cython: cdivision=True
 """Pooling of regions of interest to a fixed size."""
 
 from cython cimport floating
-from libc.math cimport INFINITY, ceil
+from libc.math cimport INFINITY, NAN, ceil, fabs, floor, fmax, fmin, round
 from libc.stdint cimport int64_t
+from libc.string cimport memset
+from libcpp.algorithm cimport fill_n
 from libcpp.vector cimport vector
 
-from paddle_lite_py._native.operator cimport Operator
-
-from itertools import pairwise
-
-import numpy as np
-
 from paddle_lite_py._native.operator import register
-from paddle_lite_py.framework import Error
-from paddle_lite_py.framework.limits import few_enough, within_limits
-from paddle_lite_py.ops._operands import batch_offsets, positive, real, round_half_away
+from paddle_lite_py.framework.limits import few_enough
+from paddle_lite_py.ops._operands import positive
+
+from paddle_lite_py._native.detection cimport ImageRows, Reals, real
+from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.planned cimport PlannedOperator
+from paddle_lite_py._native.values cimport Dims, Tensor, differ, dims_of, fail, kFloat32, kInt64
 
 cdef extern from "ops/lanes.h" namespace "pl" nogil:
     enum: LANES
     void weigh_lanes[T](
-        const T* pixels, Py_ssize_t row_step, const T* row_weights, Py_ssize_t rows, const T* column_weights,
-        Py_ssize_t columns, T* sums
+        const T* pixels, Index row_step, const T* row_weights, Index rows, const T* column_weights,
+        Index columns, T* sums
     )
 
 # The number of samples grows with a region's size, so it must have a bound.
-MAX_COORDINATE = 2**24
+cdef Index MAX_COORDINATE = 2**24
 
 # The pixels along one axis that a bin reads, and where their weights start.
 cdef struct Span:
-    Py_ssize_t first, count, weights
+    Index first, count, weights
 
 
-cdef class RoiOperator(Operator):
-    cdef Py_ssize_t _height, _width
-    cdef object _scale
+cdef class RoiOperator(PlannedOperator):
+    cdef Index rows, columns
+    cdef double scale
+    cdef ImageRows images
+    cdef Tensor* x
+    cdef Tensor* rois
+    cdef Tensor* out
+
+    data_slots = ("X", "ROIs", "RoisNum", "RoisLod")
+    lod_from = None
 
     def prepare(self):
-        self._height = positive(self, "pooled_height", 1)
-        self._width = positive(self, "pooled_width", 1)
-        self._scale = float(self.attr("spatial_scale", 1.0))
+        self.rows, self.columns = positive(self, "pooled_height", 1), positive(self, "pooled_width", 1)
+        self.scale = self.attr("spatial_scale", 1.0)
 
-    cdef tuple _operands(self):
-        """The images, the regions, and the slice of the regions that belongs to each image."""
-        x = real(self, "X", "N", "C", "H", "W")
-        rois = real(self, "ROIs", "R", 4).astype(x.dtype, copy=False)
-        within_limits((len(rois), x.shape[1], self._height + <object>1, self._width + <object>1), np.int64)
-        if not (np.abs(rois * self._scale) <= MAX_COORDINATE).all():
-            raise Error(f"ROIs has a coordinate that is not finite, or is beyond {MAX_COORDINATE} when scaled")
-        return x, rois, [slice(*bounds) for bounds in pairwise(batch_offsets(self, "ROIs", len(x)))]
+    cdef int connect(self) except -1:
+        self.x, self.rois, self.out = self.argument("X"), self.argument("ROIs"), self.result("Out")
+        self.images.counts, self.images.starts = self.optional_argument("RoisNum"), self.optional_argument("RoisLod")
+        return 0
+
+    cdef Index result_channels(self) except? -1 nogil:
+        return self.x.shape[1]
+
+    cdef int infer(self) except -1 nogil:
+        real("X", self.x, "N", "C", "H", "W")
+        real("ROIs", self.rois, "R", 4)
+        cdef Dims shape = dims_of(self.rois.shape[0], self.result_channels(), self.rows, self.columns)
+        return self.declare(self.out, shape, self.x.dtype)
+
+
+cdef int check_regions(RoiOperator op, const floating* rois) except -1 nogil:
+    """Also finds which regions belong to each image."""
+    cdef Index at
+    for at in range(op.rois.size):
+        if not fabs(rois[at] * <floating>op.scale) <= MAX_COORDINATE:
+            fail("ROIs has a coordinate that is not finite, or is beyond {} when scaled", MAX_COORDINATE)
+    op.images.read("ROIs", op.rois)
+    cdef Index described = op.images.offsets.size() - 1
+    if described != op.x.shape[0]:
+        fail("the batch has {} images, but the LoD or counts of ROIs describe {}", op.x.shape[0], described)
+    return 0
 
 
 cdef inline floating sample_at(
-    floating start, floating step, Py_ssize_t index, Py_ssize_t sample, Py_ssize_t samples
+    floating start, floating step, Index index, Index sample, Index samples
 ) noexcept nogil:
     """Samples come in rising order, even in a region that is inside out."""
     cdef floating share = <floating>((sample if step >= 0 else samples - 1 - sample) + 0.5) / samples
@@ -60,15 +84,15 @@ cdef inline floating sample_at(
 
 
 cdef int add_spans(
-    vector[Span]& spans, vector[floating]& weights, floating start, floating length, Py_ssize_t bins,
-    Py_ssize_t samples, Py_ssize_t size
+    vector[Span]& spans, vector[floating]& weights, floating start, floating length, Index bins,
+    Index samples, Index size
 ) except -1 nogil:
     """Bilinear samples on a grid are separable, so each axis of a bin comes down to a weight for each pixel."""
     cdef floating step = length / bins, at
-    cdef Py_ssize_t index, first, leap, sample, low, high
+    cdef Index index, first, leap, sample, low, high
     cdef Span span
     if samples <= 0:
-        samples = <Py_ssize_t>ceil(step)
+        samples = <Index>ceil(step)
     for index in range(bins):
         span = Span(0, 0, weights.size())
         # A huge region has millions of samples before the image, which bisection passes over.
@@ -84,7 +108,7 @@ cdef int add_spans(
             if not at >= -1:
                 continue
             at = min(max(at, 0), size - 1)
-            low = max(min(<Py_ssize_t>at, size - 1), span.first)
+            low = max(min(<Index>at, size - 1), span.first)
             high = min(low + 1, size - 1)
             if span.count == 0:
                 span.first = low
@@ -96,154 +120,230 @@ cdef int add_spans(
     return 0
 
 
-def _align(const floating[:, :, :] x, const floating[:, :] regions, Py_ssize_t samples, floating[:, :, :, ::1] out):
-    """Fill `out` from one image. A region is (left, top, width, height)."""
-    cdef Py_ssize_t rows = out.shape[2], columns = out.shape[3], count = regions.shape[0]
-    cdef Py_ssize_t top = x.shape[1], left = x.shape[2], bottom = 0, right = 0
-    cdef Py_ssize_t region, block, channel, lanes, lane, row, column, row_step
-    cdef vector[Span] down, across
-    cdef vector[floating] weights, packed
-    cdef floating[LANES] sums
-    cdef floating* target
-    cdef Span v, h
-    with nogil:
-        for region in range(count):
-            add_spans(down, weights, regions[region, 1], regions[region, 3], rows, samples, x.shape[1])
-            add_spans(across, weights, regions[region, 0], regions[region, 2], columns, samples, x.shape[2])
-        for v in down:
-            if v.count:
-                top, bottom = min(top, v.first), max(bottom, v.first + v.count)
-        for h in across:
-            if h.count:
-                left, right = min(left, h.first), max(right, h.first + h.count)
-        if bottom and right:
-            row_step = (right - left) * LANES
-            packed.resize((bottom - top) * row_step)
-            # A few channels at a time are laid side by side, so that every weight applies to a whole vector.
-            for block in range((x.shape[0] + LANES - 1) // LANES):
-                channel = block * LANES
-                lanes = min(<Py_ssize_t>LANES, x.shape[0] - channel)
-                for row in range(top, bottom):
-                    for lane in range(lanes):
-                        target = packed.data() + (row - top) * row_step + lane
-                        for column in range(left, right):
-                            target[(column - left) * LANES] = x[channel + lane, row, column]
-                for region in range(count):
-                    for row in range(rows):
-                        v = down[region * rows + row]
-                        for column in range(columns):
-                            h = across[region * columns + column]
-                            if v.count and h.count:
-                                weigh_lanes(
-                                    packed.data() + (v.first - top) * row_step + (h.first - left) * LANES, row_step,
-                                    weights.data() + v.weights, v.count, weights.data() + h.weights, h.count, &sums[0]
-                                )
-                                for lane in range(lanes):
-                                    out[region, channel + lane, row, column] = sums[lane]
-
-
 cdef class RoiAlign(RoiOperator):
-    def compute(self):
-        x, rois, groups = self._operands()
-        aligned, samples = self.attr("aligned", False), few_enough("sampling_ratio", self.attr("sampling_ratio", -1))
-        regions = rois * self._scale - (0.5 if aligned else 0)
-        sizes = regions[:, 2:] - regions[:, :2]
-        regions[:, 2:] = sizes if aligned else np.maximum(sizes, 1)
-        out = np.zeros((len(rois), x.shape[1], self._height, self._width), x.dtype)
-        for image, group in zip(x, groups):
-            _align(image, regions[group], samples, out[group])
-        if samples <= 0:
-            # A region with no area has no samples, and Paddle's mean of none is NaN.
-            out[(regions[:, 2:] <= 0).any(axis=1)] = np.nan
-        self.set_output("Out", out)
+    cdef bint aligned
+    cdef Index samples
+
+    def prepare(self):
+        RoiOperator.prepare(self)
+        self.aligned = self.attr("aligned", False)
+        self.samples = few_enough("sampling_ratio", self.attr("sampling_ratio", -1))
+
+    cdef int execute(self) except -1 nogil:
+        if self.x.dtype == kFloat32:
+            return align_images(self, <const float*>self.x.data, <float*>self.out.data)
+        return align_images(self, <const double*>self.x.data, <double*>self.out.data)
 
 
-cdef bin_bounds(edges, shift, Py_ssize_t size):
-    """[R, bins, 2]: the first pixel of each bin and the one past its last, from [R, bins + 1] edges."""
-    bounds = np.stack([np.floor(edges[:, :edges.shape[1] - 1]), np.ceil(edges[:, 1:])], axis=-1) + shift
-    return np.fmin(np.fmax(bounds.astype(np.float64), 0), size).astype(np.intp)
+cdef int align_images(RoiAlign op, const floating* x, floating* out) except -1 nogil:
+    cdef Reals[floating] roi_items
+    cdef const floating* rois = roi_items.of(op.rois)
+    cdef Index image, region, axis, first, last, region_size = op.out.shape.product(1)
+    cdef floating scale = op.scale, shift = 0.5 if op.aligned else 0
+    cdef floating[2] starts, sizes
+    cdef vector[Span] down, across
+    cdef vector[floating] weights
+    check_regions(op, rois)
+    memset(out, 0, op.out.size * sizeof(floating))
+    for image in range(op.x.shape[0]):
+        first, last = op.images.offsets[image], op.images.offsets[image + 1]
+        down.clear()
+        across.clear()
+        weights.clear()
+        for region in range(first, last):
+            for axis in range(2):
+                starts[axis] = rois[4 * region + axis] * scale - shift
+                sizes[axis] = rois[4 * region + 2 + axis] * scale - shift - starts[axis]
+                if not op.aligned:
+                    sizes[axis] = max(sizes[axis], 1)
+            add_spans(down, weights, starts[1], sizes[1], op.rows, op.samples, op.x.shape[2])
+            add_spans(across, weights, starts[0], sizes[0], op.columns, op.samples, op.x.shape[3])
+            if op.samples <= 0 and (sizes[0] <= 0 or sizes[1] <= 0):
+                # A region with no area has no samples, and Paddle's mean of none is NaN.
+                fill_n(out + region * region_size, region_size, <floating>NAN)
+        weigh_bins(op, x + image * op.x.shape.product(1), down, across, weights.data(), out + first * region_size)
+    return 0
 
 
-cdef bin_edges(lengths, Py_ssize_t bins):
-    return np.arange(bins + 1, dtype=lengths.dtype) * (lengths[:, None] / bins)
+cdef Span covering(vector[Span]& spans, Index size) noexcept nogil:
+    """Its count is not positive if none of them has a pixel."""
+    cdef Index first = size, end = 0
+    for span in spans:
+        if span.count:
+            first, end = min(first, span.first), max(end, span.first + span.count)
+    return Span(first, end - first, 0)
 
 
-def _max_bins(
-    const floating[:, :, ::1] x,
-    const Py_ssize_t[:, :, ::1] down,
-    const Py_ssize_t[:, :, ::1] across,
-    floating[:, :, :, ::1] out,
-    int64_t[:, :, :, ::1] places,
-):
-    cdef Py_ssize_t region, channel, row, column, y, at, place
-    cdef floating best
-    with nogil:
-        for channel in range(out.shape[1]):
-            for region in range(out.shape[0]):
-                for row in range(out.shape[2]):
-                    for column in range(out.shape[3]):
-                        best, place = -INFINITY, -1
-                        for y in range(down[region, row, 0], down[region, row, 1]):
-                            for at in range(across[region, column, 0], across[region, column, 1]):
-                                place = y * x.shape[2] + at if x[channel, y, at] > best else place
-                                best = max(best, x[channel, y, at])
-                        out[region, channel, row, column] = best if place >= 0 else 0
-                        places[region, channel, row, column] = place
+cdef int weigh_bins(
+    RoiAlign op, const floating* x, vector[Span]& down, vector[Span]& across, const floating* weights, floating* out
+) except -1 nogil:
+    """Fill in each bin that has pixels, for the regions of one image."""
+    cdef Index channels = op.x.shape[1], height = op.x.shape[2], width = op.x.shape[3]
+    cdef Index rows = op.rows, columns = op.columns, bins = rows * columns
+    cdef Span tall = covering(down, height), wide = covering(across, width), v, h
+    cdef Index region, block, channel, lanes, lane, row, column, corner, row_step = wide.count * LANES
+    cdef vector[floating] packed
+    cdef floating[LANES] sums
+    cdef const floating* source
+    cdef floating* target
+    if tall.count <= 0 or wide.count <= 0:
+        return 0
+    packed.resize(tall.count * row_step)
+    # A few channels at a time are laid side by side, so that every weight applies to a whole vector.
+    for block in range((channels + LANES - 1) // LANES):
+        channel = block * LANES
+        lanes = min(<Index>LANES, channels - channel)
+        for row in range(tall.count):
+            for lane in range(lanes):
+                source = x + ((channel + lane) * height + tall.first + row) * width + wide.first
+                target = packed.data() + row * row_step + lane
+                for column in range(wide.count):
+                    target[column * LANES] = source[column]
+        for region in range(<Index>down.size() // rows):
+            for row in range(rows):
+                v = down[region * rows + row]
+                for column in range(columns):
+                    h = across[region * columns + column]
+                    if not (v.count and h.count):
+                        continue
+                    corner = (v.first - tall.first) * row_step + (h.first - wide.first) * LANES
+                    weigh_lanes(
+                        packed.data() + corner, row_step, weights + v.weights, v.count, weights + h.weights, h.count,
+                        &sums[0],
+                    )
+                    target = out + (region * channels + channel) * bins + row * columns + column
+                    for lane in range(lanes):
+                        target[lane * bins] = sums[lane]
+    return 0
+
+
+# The first pixel of a bin along one axis, and the one past its last.
+cdef struct Bin:
+    Index first, end
+
+
+cdef int add_bins(
+    vector[Bin]& bins, Index count, floating length, floating start, floating shift, Index size
+) except -1 nogil:
+    """Cut `length` from `start` into `count` bins, widen each to whole pixels, and then move it by `shift`."""
+    cdef floating step = length / count, near, far
+    cdef Index index
+    for index in range(count):
+        near = <floating>floor(index * step + start) + shift
+        far = <floating>ceil((index + 1) * step + start) + shift
+        bins.push_back(Bin(<Index>fmin(fmax(near, 0), size), <Index>fmin(fmax(far, 0), size)))
+    return 0
 
 
 cdef class RoiPool(RoiOperator):
-    def compute(self):
-        x, rois, groups = self._operands()
-        corners = round_half_away(rois * self._scale)
-        sizes = np.maximum(corners[:, 2:] - corners[:, :2] + 1, 1)
-        down = bin_bounds(bin_edges(sizes[:, 1], self._height), corners[:, 1, None, None], x.shape[2])
-        across = bin_bounds(bin_edges(sizes[:, 0], self._width), corners[:, 0, None, None], x.shape[3])
-        out = np.empty((len(rois), x.shape[1], self._height, self._width), x.dtype)
-        places = np.empty(out.shape, np.int64)
-        for image, group in zip(np.ascontiguousarray(x), groups):
-            _max_bins(image, down[group], across[group], out[group], places[group])
-        self.set_output("Out", out)
-        self.set_output("Argmax", places)
+    cdef Tensor* places
+
+    cdef int connect(self) except -1:
+        self.places = self.optional_result("Argmax")
+        return RoiOperator.connect(self)
+
+    cdef int infer(self) except -1 nogil:
+        RoiOperator.infer(self)
+        return self.declare(self.places, self.out.shape, kInt64)
+
+    cdef int execute(self) except -1 nogil:
+        if self.x.dtype == kFloat32:
+            return pool_maxima(self, <const float*>self.x.data, <float*>self.out.data)
+        return pool_maxima(self, <const double*>self.x.data, <double*>self.out.data)
 
 
-def _mean_bins(
-    const floating[:, :, ::1] x,
-    const Py_ssize_t[:, :, ::1] down,
-    const Py_ssize_t[:, :, ::1] across,
-    floating[:, :, :, ::1] out,
-):
-    """Every bin has an input channel of its own."""
-    cdef Py_ssize_t region, channel, row, column, y, at, source, count
-    cdef floating total
-    with nogil:
-        for channel in range(out.shape[1]):
-            for row in range(out.shape[2]):
-                for column in range(out.shape[3]):
-                    source = (channel * out.shape[2] + row) * out.shape[3] + column
-                    for region in range(out.shape[0]):
-                        total, count = 0, 0
-                        for y in range(down[region, row, 0], down[region, row, 1]):
-                            for at in range(across[region, column, 0], across[region, column, 1]):
-                                total += x[source, y, at]
-                                count += 1
-                        out[region, channel, row, column] = total / count if count else 0
+cdef int pool_maxima(RoiPool op, const floating* x, floating* out) except -1 nogil:
+    cdef Reals[floating] roi_items
+    cdef const floating* rois = roi_items.of(op.rois)
+    cdef int64_t* places = <int64_t*>NULL if op.places is NULL else <int64_t*>op.places.data
+    cdef Index image, channel, region, row, column, at, place, channels = op.x.shape[1], width = op.x.shape[3]
+    cdef floating scale = op.scale, near, far
+    cdef vector[Bin] down, across
+    check_regions(op, rois)
+    for region in range(op.rois.shape[0]):
+        near, far = round(rois[4 * region] * scale), round(rois[4 * region + 2] * scale)
+        add_bins(across, op.columns, <floating>max(far - near + 1, 1), <floating>0, near, width)
+        near, far = round(rois[4 * region + 1] * scale), round(rois[4 * region + 3] * scale)
+        add_bins(down, op.rows, <floating>max(far - near + 1, 1), <floating>0, near, op.x.shape[2])
+    for image in range(op.x.shape[0]):
+        for channel in range(channels):
+            for region in range(op.images.offsets[image], op.images.offsets[image + 1]):
+                at = (region * channels + channel) * op.rows * op.columns
+                for row in range(region * op.rows, (region + 1) * op.rows):
+                    for column in range(region * op.columns, (region + 1) * op.columns):
+                        place = place_of_maximum(x, width, down[row], across[column])
+                        out[at] = x[place] if place >= 0 else 0
+                        if places is not NULL:
+                            places[at] = place
+                        at += 1
+            x += op.x.shape[2] * width
+    return 0
+
+
+cdef inline Index place_of_maximum(const floating* plane, Index width, Bin down, Bin across) noexcept nogil:
+    """-1 if the bin is empty."""
+    cdef floating best = -INFINITY
+    cdef Index y, at, place = -1
+    for y in range(down.first, down.end):
+        for at in range(y * width + across.first, y * width + across.end):
+            place = at if plane[at] > best else place
+            best = max(best, plane[at])
+    return place
 
 
 cdef class PsroiPool(RoiOperator):
-    def compute(self):
-        x, rois, groups = self._operands()
-        bins = [positive(self, "output_channels"), self._height, self._width]
-        if x.shape[1] != bins[0] * bins[1] * bins[2]:
-            raise Error(f"X has {x.shape[1]} channels; expected one for each output of a region, {bins}")
-        out = np.empty((len(rois), *bins), x.dtype)
-        corners = round_half_away(rois)
-        starts = corners[:, :2] * self._scale
-        sizes = np.maximum((corners[:, 2:] + 1) * self._scale - starts, 0.1)
-        down = bin_bounds(bin_edges(sizes[:, 1], self._height) + starts[:, 1:], 0, x.shape[2])
-        across = bin_bounds(bin_edges(sizes[:, 0], self._width) + starts[:, :1], 0, x.shape[3])
-        for image, group in zip(np.ascontiguousarray(x), groups):
-            _mean_bins(image, down[group], across[group], out[group])
-        self.set_output("Out", out)
+    """Every bin has an input channel of its own."""
+
+    cdef Index channels
+
+    def prepare(self):
+        RoiOperator.prepare(self)
+        self.channels = positive(self, "output_channels")
+
+    cdef Index result_channels(self) except? -1 nogil:
+        cdef Dims bins = dims_of(self.channels, self.rows, self.columns)
+        if differ(self.x.shape[1], bins.product()):
+            fail("X has {} channels; expected one for each output of a region, {}", self.x.shape[1], bins)
+        return self.channels
+
+    cdef int execute(self) except -1 nogil:
+        if self.x.dtype == kFloat32:
+            return pool_means(self, <const float*>self.x.data, <float*>self.out.data)
+        return pool_means(self, <const double*>self.x.data, <double*>self.out.data)
+
+
+cdef int pool_means(PsroiPool op, const floating* x, floating* out) except -1 nogil:
+    cdef Reals[floating] roi_items
+    cdef const floating* rois = roi_items.of(op.rois)
+    cdef Index image, plane, region, row, column, planes = op.x.shape[1], width = op.x.shape[3]
+    cdef floating scale = op.scale, least = 0.1, near, far
+    cdef vector[Bin] down, across
+    check_regions(op, rois)
+    for region in range(op.rois.shape[0]):
+        near, far = <floating>round(rois[4 * region]) * scale, <floating>(round(rois[4 * region + 2]) + 1) * scale
+        add_bins(across, op.columns, <floating>max(far - near, least), near, <floating>0, width)
+        near, far = <floating>round(rois[4 * region + 1]) * scale, <floating>(round(rois[4 * region + 3]) + 1) * scale
+        add_bins(down, op.rows, <floating>max(far - near, least), near, <floating>0, op.x.shape[2])
+    for image in range(op.x.shape[0]):
+        for plane in range(planes):
+            row, column = plane // op.columns % op.rows, plane % op.columns
+            for region in range(op.images.offsets[image], op.images.offsets[image + 1]):
+                out[region * planes + plane] = mean_of(
+                    x, width, down[region * op.rows + row], across[region * op.columns + column]
+                )
+            x += op.x.shape[2] * width
+    return 0
+
+
+cdef inline floating mean_of(const floating* plane, Index width, Bin down, Bin across) noexcept nogil:
+    """0 if the bin is empty."""
+    cdef floating total = 0
+    cdef Index y, at, count = 0
+    for y in range(down.first, down.end):
+        for at in range(y * width + across.first, y * width + across.end):
+            total += plane[at]
+            count += 1
+    return total / count if count else 0
 
 
 register("roi_align")(RoiAlign)
