@@ -41,6 +41,7 @@ class InterpAntialias(Operator):
         return (factors * 2)[:2]
 
     def _out_sizes(self, old: Shape) -> Shape:
+        sizes: Shape
         if self.has_input("SizeTensor") or self.has_input("OutSize"):
             sizes = self.ints("", "SizeTensor", "OutSize")
         elif factors := self._factors():
