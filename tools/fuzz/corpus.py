@@ -14,6 +14,7 @@ import pytest
 import paddle_lite_py as pl
 from paddle_lite_py.formats.loader import assemble, load_with_files
 from paddle_lite_py.formats.sniff import HEAD_SIZE, kind_of
+from paddle_lite_py.framework.access import array_of, held_by
 from paddle_lite_py.runtime.feeds import in_feed_order
 
 from . import REPOSITORY
@@ -48,8 +49,8 @@ def desc_models(corpus: Corpus) -> list[Model]:
 
 
 def _tensors(scope: pl.Scope, names: list[str]) -> Tensors:
-    held = {name: getattr(scope.find_var(name), "_value", None) for name in names}
-    return {name: copy.copy(value) for name, value in held.items() if getattr(value, "_array", None) is not None}
+    held = {name: held_by(scope.find_var(name)) for name in names}
+    return {name: copy.copy(value) for name, value in held.items() if array_of(value) is not None}
 
 
 def _weights(program: pl.Program, desc: pl.ProgramDesc) -> Tensors:
