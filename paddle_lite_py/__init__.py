@@ -1,6 +1,6 @@
 """Run PaddlePaddle inference models without Paddle."""
 
-from . import ops
+from . import _version, ops
 from ._services import Services
 from .formats import Loader
 from .framework import BlockDesc, Error, LoDTensor, OpDesc, Program, ProgramDesc, Scope, VarDesc
@@ -8,7 +8,7 @@ from .runtime import Executor, Predictor, Runtime
 
 Program._services = Services()
 
-__version__ = "0.1.0"
+__version__ = _version.VERSION
 
 __all__ = [
     "BlockDesc",

@@ -1,15 +1,17 @@
-"""Connect Program to the layers above it. Those that running a model does not need are imported when used."""
+"""Connect Program to the layers above it. Each is imported when it is first used."""
 
 from pathlib import Path
 from typing import Any
 
-from . import passes
 from .framework import Program, ProgramDesc, Scope
 from .framework.locking import importing
 
 
 class Services:
     def optimize(self, origin: ProgramDesc, scope: Scope) -> ProgramDesc:
+        with importing:
+            from . import passes
+
         return passes.optimize(origin, scope)
 
     def to_bytes(self, program: Program) -> tuple[bytes, bytes]:

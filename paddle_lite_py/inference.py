@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 from . import __version__, runtime
 from .formats import Loader
+from .formats.loader import ModelPath
 from .framework import Error, LoD, LoDTensor, Program
+from .runtime.source import Source
 
 __all__ = [
     "Config",
@@ -67,11 +69,11 @@ def _program_with_prefix(prefix: str) -> str | None:
     return None
 
 
-def _load_prefix(prefix: str) -> Program:
+def _path_of_prefix(prefix: str) -> ModelPath:
     """As in Paddle, a prefix means the files that start with it, even if a folder has the same name."""
     if os.path.exists(prefix):
-        return Loader().load(_program_with_prefix(prefix) or prefix)
-    return Loader().load(prefix)
+        return ModelPath(_program_with_prefix(prefix) or prefix)
+    return ModelPath(prefix)
 
 
 class Config:
@@ -82,6 +84,8 @@ class Config:
     """
 
     Precision = PrecisionType
+    # Here, since a config that version 0.1.0 pickled lacks it.
+    _cache_dir: str | None = None
 
     def __init__(self, model: _Path | Config = "", params: _Path | None = None) -> None:
         if isinstance(model, Config):
@@ -139,6 +143,10 @@ class Config:
     def ir_optim(self) -> bool:
         return self._optimize
 
+    def set_optim_cache_dir(self, opt_cache_dir: _Path) -> None:
+        """Keep the prepared model in this folder, as `cache_dir` does."""
+        self._cache_dir = os.fspath(opt_cache_dir) or None
+
     def set_cpu_math_library_num_threads(self, threads: int) -> None:
         self._threads = max(threads, 1)
 
@@ -173,30 +181,29 @@ class Config:
         rows = {"model": self._model or "in memory", "params": self._params, "ir_optim": self._optimize}
         with self._runtime() as settings:
             rows.update(vars(settings))
-        return "\n".join(f"{key}: {value}" for key, value in rows.items() if value != "")
+        return "\n".join(f"{key}: {value}" for key, value in rows.items() if value not in ("", None))
 
     def pass_builder(self) -> Config:
         """Paddle's passes do not exist here, so the config itself takes `delete_pass`."""
         return self
 
     def _runtime(self) -> runtime.Runtime:
-        return runtime.Runtime(
-            self._device, self._threads, self._gpu_precision if self.use_gpu() else self._cpu_precision
-        )
+        precision = self._gpu_precision if self.use_gpu() else self._cpu_precision
+        return runtime.Runtime(self._device, self._threads, precision, cache_dir=self._cache_dir)
 
-    def _load(self) -> Program:
+    def _source(self) -> Program | ModelPath:
         if self._buffers is not None:
             return Loader().load_bytes(*self._buffers)
         if not self._model:
             raise Error("the config names no model")
         if prefix := self._prefix():
-            return _load_prefix(prefix)
-        return Loader().load(self._model, self._params or None)
+            return _path_of_prefix(prefix)
+        return ModelPath(self._model, self._params or None)
 
     delete_pass = set_optimization_level = enable_new_ir = enable_new_executor = enable_cinn = _hint
     disable_glog_info = enable_profile = switch_ir_debug = enable_memory_optim = _hint
     switch_use_feed_fetch_ops = switch_specify_input_names = _hint
-    set_optim_cache_dir = enable_save_optim_model = use_optimized_model = _hint
+    enable_save_optim_model = use_optimized_model = _hint
     enable_mkldnn = disable_mkldnn = set_mkldnn_cache_capacity = set_mkldnn_op = disable_mkldnn_fc_passes = _hint
     enable_onednn = disable_onednn = set_onednn_cache_capacity = set_onednn_op = disable_onednn_fc_passes = _hint
     disable_onnxruntime = enable_ort_optimization = exp_enable_use_cutlass = _hint
@@ -284,11 +291,11 @@ class Predictor:
     """Set the input handles, call `run`, read the output handles. Give each thread a `clone()`."""
 
     def __init__(self, config: Config) -> None:
-        program = config._load()
-        with config._runtime():
-            predictor = runtime.Predictor(program, optimize=config._optimize)
+        source = Source(config._source(), None, None, config._optimize)
+        predictor = runtime.Predictor._of(source, config._runtime()._settings())
+        declared = predictor._program.origin_program.blocks[0].vars
         ends = {*predictor.input_names, *predictor.output_names}
-        self._dtypes = {var.name: var.dtype for var in program.origin_program.blocks[0].vars if var.name in ends}
+        self._dtypes = {var.name: var.dtype for var in declared if var.name in ends}
         self._adopt(predictor)
 
     def _adopt(self, predictor: runtime.Predictor) -> None:

@@ -6,7 +6,7 @@ import os
 
 from ..formats import Loader
 from ..framework import Error, Program
-from ..inference import _load_prefix, _Path, _program_with_prefix
+from ..inference import _Path, _path_of_prefix, _program_with_prefix
 
 
 def load_program(
@@ -20,7 +20,7 @@ def load_program(
     path = os.fspath(path)
     is_prefix = _program_with_prefix(path) and not os.path.isdir(path)
     if is_prefix or not (model_filename or params_filename):
-        return _load_prefix(path)
+        return _path_of_prefix(path).load()
     model = _file_in(path, model_filename, ".pdmodel", ".json") if model_filename else path
     params = _file_in(path, params_filename, ".pdiparams") if params_filename else None
     return Loader().load(model, params)

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from ..framework import Error
 from ..framework.errors import check_path, os_reason
+from ..framework.locking import exclusive
 from .discovery import Folder, listed, stem_of
-from .journal import Journal, exclusive, is_journal
+from .journal import Journal
 from .loader import StrPath, weight_files_of
-from .sniff import holds_program, kind_of_file
+from .sniff import holds_program, is_journal, kind_of_file
 
 # Paddle 2 describes the weights once more in the second file.
 _PARAMS_SUFFIXES = (".pdiparams", ".pdiparams.info")

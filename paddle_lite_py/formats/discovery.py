@@ -6,8 +6,8 @@ from pathlib import Path, PurePath
 
 from ..framework import Error, VarDesc
 from ..framework.errors import broken_link
-from .journal import Journal, is_journal
-from .sniff import FOREIGN, holds_program, kind_of_file
+from ..framework.locking import importing
+from .sniff import FOREIGN, holds_program, is_journal, kind_of_file
 
 _BARE_NAMES = ("__model__", "model")
 # In order of preference, when one prefix has several. Paddle 3 also takes .json before .pdmodel.
@@ -33,6 +33,9 @@ class Folder:
     def _moved_files(self) -> dict[str, Path | None]:
         moved = {}
         for name in filter(is_journal, self._listing):
+            with importing:
+                from .journal import Journal
+
             moved.update(Journal(self.path / name).earlier_files())
         return moved
 
@@ -119,16 +122,24 @@ def find_program(path: Path) -> tuple[Folder, str]:
     raise Error(_why_there_is_none(path))
 
 
+def combined_params(folder: Folder, program: str) -> Path | None:
+    found = folder.spellings(stem_of(program), ".pdiparams") + list(filter(folder.has, _bare_params(program)))
+    return folder.file(found[0]) if found else None
+
+
+def _bare_params(program: str) -> tuple[str, ...]:
+    return ("__params__", "params") if stem_of(program) in _BARE_NAMES else ()
+
+
 def find_params(folder: Folder, program: str, variables: list[VarDesc]) -> Path:
     """The combined params file beside `program`, or the folder if that has a file for each variable."""
-    stem = stem_of(program)
-    bare = ("__params__", "params") if stem in _BARE_NAMES else ()
-    if found := folder.spellings(stem, ".pdiparams") + [name for name in bare if folder.has(name)]:
-        return folder.file(found[0])
+    if combined := combined_params(folder, program):
+        return combined
     if any(os.path.lexists(variable_file(folder.path, var.name)) for var in variables):
         return folder.path
+    expected = [f"{stem_of(program)}.pdiparams", *_bare_params(program)]
     raise Error(
-        f"its {len(variables)} weights are missing: there is no {' or '.join([f'{stem}.pdiparams', *bare])} beside it, "
+        f"its {len(variables)} weights are missing: there is no {' or '.join(expected)} beside it, "
         f"nor a file for each, such as {variables[0].name!r}. If the params file has another name, pass it too; "
         f"{_contents(folder)}"
     )

@@ -9,17 +9,11 @@ Old programs leave first and return last, so a reader that knows nothing of jour
 
 import contextlib
 import os
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from .sniff import holds_program
-
-_SUFFIX = ".pdsaving"
-
-
-def is_journal(name: str) -> bool:
-    return name.startswith(".") and name.endswith(_SUFFIX)
+from ..framework.locking import opened_folder
+from .sniff import JOURNAL_SUFFIX, holds_program
 
 
 class Journal:
@@ -27,14 +21,14 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self._path, self._folder = path, path.parent
-        self._stem = path.name[1:].removesuffix(_SUFFIX)
+        self._stem = path.name[1:].removesuffix(JOURNAL_SUFFIX)
         self._program = f"{self._stem}.pdmodel"
         # "listed" has an empty file for each of "new", and so tells which of those have been moved out.
         self._new, self._listed, self._old = path / "new", path / "listed", path / "old"
 
     @classmethod
     def of(cls, program: Path) -> "Journal":
-        return cls(program.with_name(f".{program.name.removesuffix('.pdmodel')}{_SUFFIX}"))
+        return cls(program.with_name(f".{program.name.removesuffix('.pdmodel')}{JOURNAL_SUFFIX}"))
 
     def earlier_files(self) -> dict[str, Path | None]:
         """Where the files that an unfinished save has touched are now. None is for a name that had no file."""
@@ -111,28 +105,6 @@ class Journal:
         return any(os.path.lexists(self._folder / name) for name in expected_empty)
 
 
-@contextlib.contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Saves into one folder take turns, or one would undo another's journal. The lock ends with the process."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            # Some network file systems have no locks.
-            with contextlib.suppress(OSError):
-                fcntl.flock(stack.enter_context(_descriptor(folder)), fcntl.LOCK_EX)
-        yield
-
-
-@contextlib.contextmanager
-def _descriptor(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
 def _names_in(folder: Path) -> list[str]:
     try:
         return sorted(os.listdir(folder))
@@ -150,5 +122,5 @@ def _write(path: Path, chunks: Iterable[bytes]) -> None:
 def _sync(*folders: Path) -> None:
     """Keep renames in order across a power cut, on the systems that can sync a folder."""
     for folder in folders:
-        with contextlib.suppress(OSError), _descriptor(folder) as descriptor:
+        with contextlib.suppress(OSError), opened_folder(folder) as descriptor:
             os.fsync(descriptor)

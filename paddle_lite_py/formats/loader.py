@@ -5,13 +5,15 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, VarDesc
+from ..framework.access import hold
+from ..framework.collector import collector_paused
 from ..framework.dataflow import check_blocks
 from ..framework.errors import naming
 from ..framework.locking import importing
-from . import discovery, pdmodel
+from . import discovery
 from .discovery import Folder
 from .packed_weights import unpack_weights
 from .params import read_params, stored_vars
@@ -31,6 +33,7 @@ class Loader:
         """
         return load_with_files(model, params)[0]
 
+    @collector_paused()
     def load_bytes(self, model: bytes, params: bytes = b"") -> Program:
         """Read the contents of a program file and of its combined params file."""
         with naming("model bytes"):
@@ -42,6 +45,30 @@ class Loader:
             return _finish(desc, weights)
 
 
+class ModelPath(NamedTuple):
+    """The arguments of `Loader.load`."""
+
+    model: StrPath
+    params: StrPath | None = None
+
+    def load(self) -> Program:
+        return Loader().load(self.model, self.params)
+
+    def files(self) -> list[Path]:
+        """Those whose contents decide what `load` gives. Empty if that cannot be told without reading the program."""
+        if not os.fspath(self.model):
+            return []
+        with naming(self.model):
+            if kind_of_file(Path(self.model)) == "archive":
+                return [] if self.params else [Path(self.model)]
+            folder, name = discovery.find_program(Path(self.model))
+            if kind_of_file(folder.file(name)) == "nb":
+                return [] if self.params else [folder.file(name)]
+            params = folder.locate(Path(self.params)) if self.params else discovery.combined_params(folder, name)
+            return [folder.file(name), params] if params and params.is_file() else []
+
+
+@collector_paused()
 def load_with_files(model: StrPath, params: StrPath | None = None) -> tuple[Program, list[Path]]:
     """`Loader.load`, and the files that it read."""
     with opened(model, params) as path:
@@ -103,7 +130,7 @@ def assemble(desc: ProgramDesc, weights: Weights) -> Program:
     check_blocks(desc)
     scope = Scope()
     for name, tensor in weights.items():
-        scope.var(name)._value = tensor
+        hold(scope.var(name), tensor)
     return Program(desc, scope)
 
 
@@ -135,6 +162,9 @@ def _read_program(stream: BinaryIO, params_given: bool) -> tuple[ProgramDesc, We
             from . import pir
 
         return pir.read_program(stream.read()), None
+    with importing:
+        from . import pdmodel
+
     return pdmodel.read_program(stream.read()), None
 
 

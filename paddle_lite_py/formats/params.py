@@ -8,12 +8,11 @@ import struct
 from typing import BinaryIO
 
 import numpy as np
-from google.protobuf.message import DecodeError
 
+from .._native.wire import read_tensor_header
 from ..framework import Error, LoDTensor, ProgramDesc, VarDesc
 from ..framework.dtypes import BFLOAT16_CODE, dtype_of, from_bfloat16_bits
 from ..framework.slabs import Slabs
-from .schema import TensorMessage
 
 
 def stored_vars(program: ProgramDesc) -> list[VarDesc]:
@@ -88,17 +87,16 @@ def _read_record(reader: _Reader, var: VarDesc) -> LoDTensor:
             raise Error("this is not a tensor record")
         lod = [reader.array(np.dtype("<u8"), reader.unpack("<Q")[0] // 8).tolist() for _ in range(levels)]
         _, size = reader.unpack("<Ii")
-        header = TensorMessage.FromString(reader.bytes(size))
-        shape = tuple(header.dims)
-        if header.dtype == BFLOAT16_CODE:
+        dtype_code, shape = read_tensor_header(reader.bytes(size))
+        if dtype_code == BFLOAT16_CODE:
             _check_against(var, shape, "bfloat16")
             values = from_bfloat16_bits(np.frombuffer(reader.bytes(2 * math.prod(shape)), "<u2"))
         else:
-            dtype = dtype_of(header.dtype)
+            dtype = dtype_of(dtype_code)
             _check_against(var, shape, dtype)
             values = reader.values(dtype, math.prod(shape))
         return LoDTensor(values.reshape(shape), lod)
-    except (Error, DecodeError, ValueError) as error:
+    except (Error, ValueError) as error:
         raise Error(f"weight {var.name!r}: {error}") from None
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..framework import BlockIndex, Error, OpDesc, ProgramDesc, VarDesc
 from ..framework.dtypes import code_of
-from .schema import ATTR_FIELDS, VAR_KINDS, ProgramMessage
+from .codes import ATTR_FIELDS, VAR_KINDS
+from .schema import ProgramMessage
 
 _KIND_CODES = {kind: code for code, kind in VAR_KINDS.items()}
 

@@ -1,4 +1,4 @@
-"""The protobuf messages of a .pdmodel, with Paddle's field numbers.
+"""The protobuf messages of a .pdmodel, with Paddle's field numbers, for writing. pyx/formats/wire.pyx reads them.
 
 They are built at import in a pool and package of their own, so no generated code ties us to a protobuf version and
 real Paddle can share the process. Enums are plain integers, so that a newer Paddle's values are kept.
@@ -9,9 +9,6 @@ from typing import Any
 from google.protobuf import descriptor_pb2, message_factory
 
 _PACKAGE = "paddle_lite_py"
-
-# The release whose vocabulary descs are in, as a program's `version`.
-PADDLE_2_6_2 = 2_006_002
 
 # Each field is "name type number"; a type ending in * repeats.
 _MESSAGES = {
@@ -54,29 +51,3 @@ def _build() -> dict[str, Any]:
 _classes = _build()
 ProgramMessage = _classes[f"{_PACKAGE}.Program"]
 TensorMessage = _classes[f"{_PACKAGE}.Tensor"]
-
-# The field of Attr that holds the value, indexed by Paddle's AttrType.
-ATTR_FIELDS = (
-    *("i", "f", "s", "ints", "floats", "strings", "b", "bools", "block", "l", "blocks", "longs", "doubles"),
-    *("var", "vars", "d", "scalar", "scalars"),
-)
-
-VAR_KINDS = {
-    7: "lod_tensor",
-    8: "selected_rows",
-    9: "feed_minibatch",
-    10: "fetch_list",
-    11: "step_scopes",
-    12: "lod_rank_table",
-    13: "lod_tensor_array",
-    14: "place_list",
-    15: "reader",
-    17: "raw",
-    18: "tuple",
-    25: "string",
-    26: "strings",
-    27: "vocab",
-    28: "feed_list",
-    30: "sparse_coo",
-    31: "sparse_csr",
-}

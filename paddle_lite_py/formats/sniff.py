@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 HEAD_SIZE = 512
+JOURNAL_SUFFIX = ".pdsaving"
 
 # The first match wins. A protobuf program starts with a newline byte, so JSON is told by its opening key.
 _SIGNATURES = {
@@ -53,6 +54,10 @@ def holds_program(path: Path) -> bool:
     if kind in ("json", "unknown") and os.path.isfile(path):
         return re.search(_JSON_PROGRAM, _head(path)) is not None
     return kind in PROGRAMS
+
+
+def is_journal(name: str) -> bool:
+    return name.startswith(".") and name.endswith(JOURNAL_SUFFIX)
 
 
 def _head(path: Path) -> bytes:

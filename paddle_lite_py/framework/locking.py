@@ -1,8 +1,12 @@
 """Locks that a forked child can take, whatever the parent's other threads were doing."""
 
+import contextlib
 import os
+import sys
 import threading
 import weakref
+from collections.abc import Iterator
+from pathlib import Path
 
 # Held around an import on first use. A fork waits for it, since the child would find the module locked for ever.
 importing = threading.RLock()
@@ -14,6 +18,32 @@ class Locking:
     def _new_lock(self) -> None:
         self._lock = threading.Lock()
         _owners[id(self)] = self
+
+
+@contextlib.contextmanager
+def exclusive(folder: Path) -> Iterator[None]:
+    """Writers into one folder take turns, in whatever process they are. The lock ends with the process."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            with importing:
+                import fcntl
+
+            # Some network file systems have no locks.
+            with contextlib.suppress(OSError):
+                descriptor = stack.enter_context(opened_folder(folder))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                # Closing would not do: a child that is forked meanwhile has the descriptor too.
+                stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+        yield
+
+
+@contextlib.contextmanager
+def opened_folder(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 # By id, since a subclass need not be hashable.

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+from .collector import collector_paused
 from .dataflow import check_blocks
 from .descs import BlockDesc, OpDesc, ProgramDesc
 from .errors import Error
@@ -44,7 +45,7 @@ class Program(Locking):
 
         It is made again when operators have been added, removed or replaced.
         """
-        with self._lock:
+        with self._lock, collector_paused():
             ops = [op for block in self.origin_program.blocks for op in block.ops]
             if self._optimized is None or list(map(id, ops)) != list(map(id, self._optimized_from)):
                 self._optimized = self._services.optimize(self.origin_program, self.scope)

@@ -48,6 +48,11 @@ def _find(op_type: str | None) -> type[Operator] | None:
     return registry.get(op_type or "")
 
 
+def _is_users(op_type: str) -> bool:
+    """Whether a class from outside this package is registered for the type."""
+    return op_type in registry and not registry[op_type].__module__.startswith("paddle_lite_py.")
+
+
 def create(desc: OpDesc, scope: Scope) -> Operator:
     """The operator that `desc` describes, bound to the variables of `scope`."""
     operator_class = _find(desc.type)

@@ -11,6 +11,7 @@ from .._native.context import Context
 from .._native.operator import has_own_compute
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, dataflow
 from ..framework.access import array_in, array_of, held_by, hold, lod_of, tensor_of
+from ..framework.collector import collector_paused
 from ..framework.locking import importing
 from ..framework.onednn import fusion_in, refusal
 from ..framework.phases import split_init
@@ -47,6 +48,7 @@ class Executor:
 
     _constants: frozenset[str]
 
+    @collector_paused()
     def __init__(
         self,
         program: Program,
@@ -119,12 +121,19 @@ class Executor:
             self._context = context.open(self.settings, Placer)
         self._blocks: dict[int, Block] = {}
 
+    @collector_paused()
     def _bind(self) -> None:
         kept: set[str] | None = {*self._desc.input_names, *self._desc.output_names}
         if not self._optimize:
             # A device runs nothing but plans, so there the program as saved is planned too.
             kept = None if self.settings.device == "cpu" else {var.name for var in self._desc.blocks[0].vars}
         self._blocks = bind_blocks(self._desc, self.scope, self._context, kept)
+
+    def _drop_operators(self) -> None:
+        """Have the next run bind new ones, unless one may remember earlier runs, as `print` and a user's own do."""
+        types = {op.type for block in self._desc.blocks for op in block.ops}
+        if "print" not in types and not any(map(ops._is_users, types)):
+            self._blocks = {}
 
     def _run_init_operators(self) -> None:
         if self._init is not None:

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._native.cell import is_unshared
-from ..formats import Loader
-from ..framework import Error, LoDTensor, Program
+from .._version import VERSION
+from ..formats.loader import ModelPath, assemble
+from ..framework import Error, LoDTensor, Program, ProgramDesc
 from ..framework.access import array_in, held_by, hold, lod_of, tensor_of
+from ..framework.collector import collector_paused
 from ..framework.locking import Locking, importing
 from ..framework.pruning import Names
 from .executor import Executor
 from .feeds import checked_feed, declared_inputs, in_feed_order
 from .settings import Runtime, Settings
+from .source import PreparedProgram, Source, weights_of
+
+if TYPE_CHECKING:
+    from .cache import PackedWeights
 
 Feed = ArrayLike | LoDTensor
 Feeds = Mapping[str, Feed] | Sequence[Feed] | np.ndarray | LoDTensor
@@ -27,6 +33,7 @@ class Predictor(Locking):
     """Runs a model, given as a path or a Program. Calls on one predictor take turns; clones run in parallel.
 
     `inputs` and `outputs` choose the ends as `Program.prune` does. Settings left as None come from `Runtime`.
+    With a `cache_dir`, the prepared model is kept in that folder, and processes that use it share one copy.
     """
 
     def __init__(
@@ -40,20 +47,54 @@ class Predictor(Locking):
         inputs: Names = None,
         outputs: Names = None,
         optimize: bool = True,
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
-        settings = Runtime(device, threads, precision, memory)._settings()
-        self._program = model if isinstance(model, Program) else Loader().load(model)
-        if inputs is not None or outputs is not None:
-            self._program = self._program.prune(inputs, outputs)
+        settings = Runtime(device, threads, precision, memory, cache_dir=cache_dir)._settings()
+        given = model if isinstance(model, Program) else ModelPath(model)
+        self._open(Source(given, _listed(inputs), _listed(outputs), bool(optimize)), settings)
+
+    @classmethod
+    def _of(cls, source: Source, settings: Settings) -> Predictor:
+        predictor = cls.__new__(cls)
+        predictor._open(source, settings)
+        return predictor
+
+    @collector_paused()
+    def _open(self, source: Source, settings: Settings) -> None:
+        self._packed: PackedWeights | None = None
+        self._packed_generation = 0
+        if settings.cache_dir is None:
+            self._program = source.program()
+            self._executor = Executor._private(self._program, source.optimize, settings)
+        else:
+            self._open_cached(source, settings)
         origin = self._program.origin_program
         self._inputs = declared_inputs(origin)
         self._outputs = origin.output_names
-        self._executor = Executor._private(self._program, optimize, settings)
         self._new_lock()
+
+    def _open_cached(self, source: Source, settings: Settings) -> None:
+        with importing:
+            from . import cache
+
+        self._program, entry, stored = cache.cached_program(source, settings)
+        self._executor = Executor._private(self._program, source.optimize, settings)
+        # What is prepared for another device lies in that device's memory.
+        if entry is not None and settings.device == "cpu":
+            self._packed = cache.PackedWeights(entry, stored, self._executor._context.prepared)
+
+    def _share_packed_weights(self) -> None:
+        if self._packed is None:
+            return
+        self._packed.share()
+        if self._packed_generation != self._packed.generation:
+            self._packed_generation = self._packed.generation
+            self._executor._drop_operators()
+            self._packed.release_private()
 
     @property
     def settings(self) -> Settings:
-        """The `device`, `threads`, `precision` and `memory` that it runs with."""
+        """The `device`, `threads`, `precision`, `memory` and `cache_dir` that it runs with."""
         return self._executor.settings
 
     @property
@@ -73,6 +114,7 @@ class Predictor(Locking):
         """Pack weights now, not in the first run. `shapes` is for the inputs whose shapes the model leaves open."""
         with self._lock:
             self._executor.run_init(shapes)
+            self._share_packed_weights()
 
     def clone(self) -> Predictor:
         """A predictor with memory and threads of its own, which shares this one's weights."""
@@ -85,11 +127,12 @@ class Predictor(Locking):
     __copy__ = clone
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with importing:
-            from .pickling import rebuild, weights_of
-
-        program = self._program
-        return rebuild, (program.origin_program, weights_of(program), self.settings, self._executor._optimize)
+        """It travels as its program, its weights and its settings, so the other side needs no model files."""
+        origin, scope = self._program.origin_program, self._program.scope
+        if isinstance(self._program, PreparedProgram):
+            optimized = self._program.optimize_program
+            return _rebuild_prepared, (VERSION, origin, optimized, weights_of(optimized, scope), self.settings)
+        return _rebuild, (origin, weights_of(origin, scope), self.settings, self._executor._optimize)
 
     def run(self, feeds: Feeds = (), *more: Feed) -> list[np.ndarray]:
         """Take the inputs by name in a dict, or in feed order. The arrays that come back are the caller's."""
@@ -105,12 +148,14 @@ class Predictor(Locking):
                 for variable, tensor in zip(variables, tensors, strict=True):
                     hold(variable, tensor)
                 self._executor.run_block(0)
-                return self._take_outputs()
+                outputs = self._take_outputs()
             except MemoryError as error:
                 raise Error(f"out of memory: {error}") from None
             finally:
                 for variable in variables:
                     hold(variable, None)
+            self._share_packed_weights()
+        return outputs
 
     def _take_outputs(self) -> list[LoDTensor]:
         """An array that only the output can reach is handed over. Any other may be a view of an input or a weight."""
@@ -129,3 +174,21 @@ class Predictor(Locking):
         for variable in handed_over:
             hold(variable, None)
         return results
+
+
+def _listed(names: Names) -> list[str] | None:
+    if names is None:
+        return None
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _rebuild(desc: ProgramDesc, weights: dict[str, LoDTensor], settings: Settings, optimize: bool) -> Predictor:
+    return Predictor(assemble(desc, weights), **vars(settings), optimize=optimize)
+
+
+def _rebuild_prepared(
+    version: str, ends: ProgramDesc, optimized: ProgramDesc, weights: dict[str, LoDTensor], settings: Settings
+) -> Predictor:
+    if version != VERSION:
+        raise Error(f"a predictor with a cache_dir was pickled by version {version}, and this is {VERSION}")
+    return Predictor(PreparedProgram(ends, optimized, assemble(optimized, weights).scope), **vars(settings))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import re
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ..framework import Error
+from ..framework.errors import check_path
 from .threads import thread_count
 
 _CHOICES = {"device": ("cpu", "opencl"), "precision": ("normal", "low"), "memory": ("normal", "low")}
@@ -21,15 +23,24 @@ class Settings:
     threads: int
     precision: str
     memory: str
+    cache_dir: str | None = None
 
 
 _scopes: ContextVar[tuple[Settings, ...]] = ContextVar("runtimes", default=())
 
 
+def _absolute_folder(cache_dir: str | os.PathLike[str]) -> str:
+    """It must stay the same folder when the working directory changes."""
+    if not isinstance(cache_dir, str | os.PathLike) or not os.fspath(cache_dir):
+        raise Error(f"cache_dir is {cache_dir!r}; expected the path of a folder, or None")
+    check_path(os.fsdecode(cache_dir))
+    return os.path.abspath(os.fsdecode(cache_dir))
+
+
 class Runtime:
     """Defaults for the predictors and executors that this thread creates inside a `with` block.
 
-    What is left as None comes from the enclosing block.
+    What is left as None comes from the enclosing block. `cache_dir` is where predictors keep their prepared models.
     """
 
     def __init__(
@@ -38,6 +49,8 @@ class Runtime:
         threads: int | None = None,
         precision: str | None = None,
         memory: str | None = None,
+        *,
+        cache_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         given = {"device": device, "threads": threads, "precision": precision, "memory": memory}
         self._given: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
@@ -47,10 +60,12 @@ class Runtime:
                 raise Error(f"{name} is {given[name]!r}; expected {' or '.join(map(repr, allowed))}")
         if threads is not None:
             self._given["threads"] = thread_count(threads)
+        if cache_dir is not None:
+            self._given["cache_dir"] = _absolute_folder(cache_dir)
 
     @staticmethod
     def current() -> Settings:
-        """The `device`, `threads`, `precision` and `memory` in force on this thread."""
+        """The `device`, `threads`, `precision`, `memory` and `cache_dir` in force on this thread."""
         scopes = _scopes.get()
         return scopes[-1] if scopes else Settings("cpu", thread_count(None), "normal", "normal")
 

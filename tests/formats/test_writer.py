@@ -10,8 +10,9 @@ from support import Builder, noise
 import paddle_lite_py as pl
 from paddle_lite_py.cli import main
 from paddle_lite_py.formats import pdmodel
+from paddle_lite_py.formats.codes import ATTR_FIELDS
 from paddle_lite_py.formats.pdmodel_encoder import encode_program
-from paddle_lite_py.formats.schema import ATTR_FIELDS, ProgramMessage
+from paddle_lite_py.formats.schema import ProgramMessage
 from paddle_lite_py.formats.writer import save, write_params, write_program
 from paddle_lite_py.framework import BlockIndex
 

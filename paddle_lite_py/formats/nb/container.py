@@ -11,7 +11,7 @@ import numpy as np
 
 from ...framework import BlockDesc, BlockIndex, Error, LoDTensor, OpDesc, ProgramDesc, VarDesc
 from ...framework.dtypes import DTYPES, dtype_of
-from ..schema import VAR_KINDS
+from ..codes import VAR_KINDS
 from .flatbuffer import Buffer, Table
 
 _PROGRAM_SIZE_AT, _PROGRAM_AT = 18, 26

@@ -10,7 +10,7 @@ from typing import Any
 from ...framework import Error, OpDesc, ProgramDesc, VarDesc
 from ...framework.dataflow import reachable_blocks
 from ...framework.descs import BOOKKEEPING_ATTRS, RUN_ONCE
-from ..schema import PADDLE_2_6_2
+from ..codes import PADDLE_2_6_2
 from .rewrites import Rewriter
 
 __all__ = ["for_paddle26"]

@@ -2,7 +2,7 @@
 
 from ...framework import Error, OpDesc, ProgramDesc, VarDesc
 from ..bfloat16 import widen_bfloat16
-from ..schema import PADDLE_2_6_2
+from ..codes import PADDLE_2_6_2
 from . import composites, constants, control_flow, differences, slicing, table
 from .builder import Builder, Translation
 from .graph import Node, Region

@@ -1,0 +1,53 @@
+"""What the cache of prepared models needs from compiled code."""
+
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport uint8_t, uint64_t
+
+
+cdef extern from "cache/checksum.h" namespace "pl" nogil:
+    cdef cppclass Checksum:
+        Checksum(const uint8_t* data, size_t size) except +
+        uint64_t low, high
+
+
+cdef extern from "engine/machine.h" namespace "pl":
+    bint enable_tiles()
+    Py_ssize_t l2_bytes()
+
+
+cdef extern from *:
+    """
+    #if defined(__GLIBC__)
+    #include <malloc.h>
+    static void trim_heap() { malloc_trim(0); }
+    #else
+    static void trim_heap() {}
+    #endif
+    """
+    void trim_heap() nogil
+
+
+def checksum(data):
+    """16 bytes, for any contiguous buffer."""
+    cdef Py_buffer view
+    cdef Checksum* found
+    PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)
+    try:
+        with nogil:
+            found = new Checksum(<const uint8_t*>view.buf, view.len)
+    finally:
+        PyBuffer_Release(&view)
+    low, high = found.low, found.high
+    del found
+    return (<object>low).to_bytes(8, "little") + (<object>high).to_bytes(8, "little")
+
+
+def packing_traits(str instruction_set):
+    """All that the layout of packed weights may depend on in this process. The system may refuse it AMX."""
+    return [instruction_set, l2_bytes(), instruction_set == "amx" and enable_tiles()]
+
+
+def release_free_memory():
+    """Give the system what has been freed, which the C library would otherwise keep for later."""
+    with nogil:
+        trim_heap()

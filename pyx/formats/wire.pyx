@@ -1,0 +1,301 @@
+"""Read protobuf's wire format straight into descs, since importing protobuf takes longer than loading a small model.
+
+The field numbers are those of formats/schema.py. As in protobuf, a field that is unknown, or that has another wire
+type than expected, is skipped, and a field that is absent is zero.
+"""
+
+from cpython.unicode cimport PyUnicode_DecodeUTF8
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
+
+from paddle_lite_py.formats.codes import ATTR_FIELDS, VAR_KINDS
+from paddle_lite_py.framework import BlockDesc, BlockIndex, Error, OpDesc, ProgramDesc, VarDesc
+from paddle_lite_py.framework.dtypes import DECLARED_DTYPES
+
+
+class Malformed(ValueError):
+    """The bytes are not a message."""
+
+
+cdef enum Wire:
+    VARINT = 0
+    FIXED64 = 1
+    DELIMITED = 2
+    FIXED32 = 5
+
+
+cdef enum Kind:
+    INT32, INT64, BOOL, FLOAT, DOUBLE, TEXT, BLOCK, SCALAR
+
+
+cdef struct Span:
+    const uint8_t* at
+    const uint8_t* end
+
+
+cdef struct Field:
+    uint32_t number
+    int wire
+    # A delimited field has `content`, and any other `bits`.
+    uint64_t bits
+    Span content
+
+
+# For each of ATTR_FIELDS: its number in an Attr, the kind of its values, and whether it repeats.
+cdef dict _LAYOUTS = {
+    "i": (3, INT32, False),
+    "f": (4, FLOAT, False),
+    "s": (5, TEXT, False),
+    "ints": (6, INT32, True),
+    "floats": (7, FLOAT, True),
+    "strings": (8, TEXT, True),
+    "b": (10, BOOL, False),
+    "bools": (11, BOOL, True),
+    "block": (12, BLOCK, False),
+    "l": (13, INT64, False),
+    "blocks": (14, BLOCK, True),
+    "longs": (15, INT64, True),
+    "doubles": (16, DOUBLE, True),
+    "var": (17, TEXT, False),
+    "vars": (18, TEXT, True),
+    "d": (19, DOUBLE, False),
+    "scalar": (20, SCALAR, False),
+    "scalars": (21, SCALAR, True),
+}
+cdef Field _ABSENT = Field(0, VARINT, 0, Span(NULL, NULL))
+
+
+def read_program(bytes data not None):
+    cdef Span message = _span_of(data)
+    cdef Field field
+    program = ProgramDesc()
+    while _next(&message, &field):
+        if _is(field, 1, DELIMITED):
+            program.blocks.append(_block(field.content, len(program.blocks)))
+        elif _is(field, 4, DELIMITED):
+            program.version = _last(field.content, 1, INT64)
+        elif _is(field, 5, DELIMITED):
+            _add_op_versions(field.content, program._op_versions)
+    return program
+
+
+def read_tensor_header(bytes data not None):
+    """The dtype's code and the shape."""
+    return _tensor(_span_of(data))
+
+
+cdef Span _span_of(bytes data) noexcept:
+    cdef const uint8_t* start = data
+    return Span(start, start + len(data))
+
+
+cdef uint64_t _varint(Span* span) except? 0:
+    cdef uint64_t value = 0
+    cdef int shift = 0
+    cdef uint8_t byte
+    while span.at != span.end and shift < 64:
+        byte = span.at[0]
+        span.at += 1
+        value |= <uint64_t>(byte & 0x7f) << shift
+        if byte < 0x80:
+            return value
+        shift += 7
+    raise Malformed("a number does not end")
+
+
+cdef Span _take(Span* span, uint64_t size) except *:
+    if size > <uint64_t>(span.end - span.at):
+        raise Malformed("a field runs past the end")
+    span.at += size
+    return Span(span.at - size, span.at)
+
+
+cdef int _read_value(Span* span, Field* field) except -1:
+    cdef Span fixed
+    if field.wire == VARINT:
+        field.bits = _varint(span)
+    elif field.wire == DELIMITED:
+        field.content = _take(span, _varint(span))
+    elif field.wire == FIXED32 or field.wire == FIXED64:
+        fixed = _take(span, 4 if field.wire == FIXED32 else 8)
+        field.bits = 0
+        while fixed.end != fixed.at:
+            fixed.end -= 1
+            field.bits = field.bits << 8 | fixed.end[0]
+    else:
+        raise Malformed("a field has an unknown wire type")
+    return 0
+
+
+cdef bint _next(Span* message, Field* field) except -1:
+    if message.at == message.end:
+        return False
+    cdef const uint8_t* start = message.at
+    cdef uint64_t tag = _varint(message)
+    if tag >> 3 == 0 or tag >> 32 or message.at - start > 5:
+        raise Malformed("a field has no valid number")
+    field.number, field.wire = tag >> 3, tag & 7
+    _read_value(message, field)
+    return True
+
+
+cdef inline bint _is(const Field& field, uint32_t number, int wire) noexcept:
+    return field.number == number and field.wire == wire
+
+
+cdef int _wire_of(Kind kind) noexcept:
+    if kind == TEXT or kind == SCALAR:
+        return DELIMITED
+    if kind == FLOAT:
+        return FIXED32
+    return FIXED64 if kind == DOUBLE else VARINT
+
+
+cdef str _text(Span span):
+    return PyUnicode_DecodeUTF8(<const char*>span.at, span.end - span.at, "surrogateescape")
+
+
+cdef _value(Field field, Kind kind):
+    cdef uint32_t low_bits = <uint32_t>field.bits
+    cdef float single
+    cdef double wide
+    if kind == INT32:
+        return <int32_t>low_bits
+    if kind == INT64:
+        return <int64_t>field.bits
+    if kind == BOOL:
+        return field.bits != 0
+    if kind == FLOAT:
+        memcpy(&single, &low_bits, sizeof(single))
+        return single
+    if kind == DOUBLE:
+        memcpy(&wide, &field.bits, sizeof(wide))
+        return wide
+    if kind == BLOCK:
+        return BlockIndex(<int32_t>low_bits)
+    return _text(field.content) if kind == TEXT else _scalar(field.content)
+
+
+cdef Field _find(Span message, uint32_t number, int wire) except *:
+    """Of several, the last counts."""
+    cdef Field field, found = _ABSENT
+    while _next(&message, &field):
+        if _is(field, number, wire):
+            found = field
+    return found
+
+
+cdef _last(Span message, uint32_t number, Kind kind):
+    return _value(_find(message, number, _wire_of(kind)), kind)
+
+
+cdef list _all(Span message, uint32_t number, Kind kind):
+    """Repeated numbers may be a field each, or packed into one."""
+    cdef Field field, item = _ABSENT
+    cdef list values = []
+    item.wire = _wire_of(kind)
+    while _next(&message, &field):
+        if _is(field, number, item.wire):
+            values.append(_value(field, kind))
+        elif _is(field, number, DELIMITED):
+            while field.content.at != field.content.end:
+                _read_value(&field.content, &item)
+                values.append(_value(item, kind))
+    return values
+
+
+cdef _scalar(Span message):
+    cdef Span parts = _find(message, 5, DELIMITED).content
+    scalar_type = _last(message, 1, INT32)
+    if scalar_type == 1:
+        return _last(message, 2, BOOL)
+    if scalar_type == 2:
+        return _last(message, 3, INT64)
+    if scalar_type == 3:
+        return _last(message, 4, DOUBLE)
+    return complex(_last(parts, 1, DOUBLE), _last(parts, 2, DOUBLE))
+
+
+cdef int _add_op_versions(Span message, dict versions) except -1:
+    cdef Field pair
+    while _next(&message, &pair):
+        if _is(pair, 1, DELIMITED):
+            versions[_last(pair.content, 1, TEXT)] = _last(_find(pair.content, 2, DELIMITED).content, 1, INT64)
+    return 0
+
+
+cdef _block(Span message, index):
+    cdef Field field
+    cdef list ops = [], variables = []
+    parent = _last(message, 2, INT32)
+    while _next(&message, &field):
+        if _is(field, 3, DELIMITED):
+            variables.append(_var(field.content))
+        elif _is(field, 4, DELIMITED):
+            ops.append(_op(field.content))
+    return BlockDesc(index, parent, ops, variables)
+
+
+cdef _op(Span message):
+    cdef Field field
+    cdef Span rest = message
+    cdef dict inputs = {}, outputs = {}
+    while _next(&rest, &field):
+        if _is(field, 1, DELIMITED):
+            inputs[_last(field.content, 1, TEXT)] = _all(field.content, 2, TEXT)
+        elif _is(field, 2, DELIMITED):
+            outputs[_last(field.content, 1, TEXT)] = _all(field.content, 2, TEXT)
+    op = OpDesc(_last(message, 3, TEXT), inputs, outputs, {}, {})
+    while _next(&message, &field):
+        if _is(field, 4, DELIMITED):
+            _add_attr(field.content, op)
+    return op
+
+
+cdef int _add_attr(Span message, op) except -1:
+    name, attr_type = _last(message, 1, TEXT), _last(message, 2, INT32)
+    if not 0 <= attr_type < len(ATTR_FIELDS):
+        raise Error(f"attribute {name!r} of operator {op.type} has unknown type {attr_type}")
+    field_name = ATTR_FIELDS[attr_type]
+    number, kind, repeats = _LAYOUTS[field_name]
+    value = _all(message, number, kind) if repeats else _last(message, number, kind)
+    if field_name == "var":
+        op.inputs[f"@{name}"] = [value]
+    elif field_name == "vars":
+        op.inputs[f"@{name}[]"] = value
+    else:
+        op.attrs[name] = value
+        op._attr_types[name] = attr_type
+    return 0
+
+
+cdef _var(Span message):
+    cdef Span var_type = _find(message, 2, DELIMITED).content
+    cdef Field described = _ABSENT
+    code = _last(var_type, 1, INT32)
+    kind = VAR_KINDS.get(code) or f"kind_{code}"
+    if kind == "lod_tensor" or kind == "lod_tensor_array":
+        described = _find(var_type, 3 if kind == "lod_tensor" else 4, DELIMITED)
+    shape, dtype, lod_level = None, None, 0
+    if described.number:
+        dtype_code, shape = _tensor(_find(described.content, 1, DELIMITED).content)
+        dtype, lod_level = DECLARED_DTYPES.get(dtype_code), _last(described.content, 2, INT32)
+    _check_var_types(message)
+    saved = message.at[: message.end - message.at]
+    return VarDesc(_last(message, 1, TEXT), shape, dtype, _last(message, 3, BOOL), lod_level, kind, saved)
+
+
+cdef int _check_var_types(Span message) except -1:
+    """Saving gives a variable's bytes to protobuf, which also parses the parts that are of no use here."""
+    cdef Field var_type, described, tensor
+    while _next(&message, &var_type):
+        while _is(var_type, 2, DELIMITED) and _next(&var_type.content, &described):
+            if _is(described, 3, DELIMITED) or _is(described, 4, DELIMITED):
+                while _next(&described.content, &tensor):
+                    if _is(tensor, 1, DELIMITED):
+                        _all(tensor.content, 2, INT64)
+    return 0
+
+
+cdef tuple _tensor(Span message):
+    return _last(message, 1, INT32), tuple(_all(message, 2, INT64))
