@@ -52,6 +52,11 @@ class BuildWithKernels(build_ext):
         super().finalize_options()
         self.parallel = self.parallel or os.cpu_count()
 
+    def run(self) -> None:
+        super().run()
+        native = Path(self.get_ext_fullpath(f"paddle_lite_py._native.{KERNEL_HOST}")).parent
+        (native / "families.txt").write_text(family_index(), encoding="utf-8")
+
     def build_extension(self, extension: Extension) -> None:
         if extension.name.endswith(f".{KERNEL_HOST}"):
             jobs = [(isa, source) for isa in INSTRUCTION_SETS for source in sorted(KERNELS.glob("*.cpp"))]
@@ -69,6 +74,26 @@ class BuildWithKernels(build_ext):
             flags = BASE_FLAGS + KERNEL_FLAGS + INSTRUCTION_SETS[isa] + narrow
             self.compiler.compile([str(source)], output_dir=folder, macros=[("PL_ISA", isa)], extra_postargs=flags)
         return str(built)
+
+
+def family_index() -> str:
+    """A line for each module that registers operators: its name, and the types that its source shows.
+
+    It only tells paddle_lite_py.ops where to look first. A type that is missing here is found too, more slowly.
+    """
+    modules = {f"_native.{path.stem}": path for path in sorted(SOURCES.glob("ops/*.pyx"))}
+    modules |= {f"ops.{path.stem}": path for path in sorted(Path("paddle_lite_py/ops").glob("[a-z]*.py"))}
+    lines = [[name, *registered_types(path.read_text(encoding="utf-8"))] for name, path in modules.items()]
+    return "".join(" ".join(line) + "\n" for line in lines)
+
+
+def registered_types(source: str) -> list[str]:
+    """The strings in calls of `register`, and in the tables that those name. The fields of an f-string become *."""
+    arguments = " ".join(re.findall(r"\bregister\(([^)]*)\)", source))
+    for table in re.findall(r"\b_?[A-Z][A-Z_]+\b", arguments):
+        # From its assignment to the next line that is not indented, and every line that adds to it.
+        arguments += " ".join(re.findall(rf"^(?:cdef \w+ )?{table}\b.*(?:\n[ )}}\]].*)*", source, re.MULTILINE))
+    return list(dict.fromkeys(re.findall(r'"([\w*]+)"', re.sub(r"\{\w+\}", "*", arguments))))
 
 
 @functools.cache

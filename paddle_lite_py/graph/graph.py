@@ -195,7 +195,7 @@ class Graph:
         self.adopt(added, region)
 
     def adopt(self, added: list[OpDesc], home: Region) -> None:
-        """Count operators as readers before the rule returns them, so that an edit does not take their inputs for dead."""
+        """Count operators as readers before the rule returns them, so that no edit takes their inputs for dead."""
         for op in added:
             self._link(op, home)
 

@@ -15,7 +15,7 @@ UNSET = ""
 class Region:
     """Operators in running order. `end` is a "yield" whose slot X has the values that it hands to its owner.
 
-    A loop's body also has `arguments`, and yields its next Condition. Any region may read the values of those around it.
+    A loop's body also has `arguments`, and yields its next Condition. A region may read the values of those around it.
     """
 
     block: BlockDesc | None

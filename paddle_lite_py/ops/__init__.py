@@ -3,8 +3,11 @@
 `create`, `register`, `types`, `Operator` and those classes are public; the modules of this package are not.
 """
 
+import functools
 import importlib
+import os
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 
 from .. import _native
 from .._native.operator import Operator, class_name, register, registry
@@ -13,21 +16,23 @@ from ..framework.locking import importing
 
 __all__ = ["Operator", "create", "register", "types"]
 
-# Importing every family takes longer than running a small model, so they are imported in turn until a type turns up.
-# Any module is found; these, which most models need, only go first.
-_FIRST = (
-    f"{_native.__name__}.control_flow",
-    f"{_native.__name__}.filling",
-    *(f"{_native.__name__}.{name}" for name in ("conv", "pool", "matmul", "reduce", "slicing", "joining")),
-    *(f"{_native.__name__}.{name}" for name in ("activation", "elementwise", "reshape", "blend", "interpolation")),
-    *(f"{_native.__name__}.{name}" for name in ("itemwise", "ranking")),
-    *(f"{__name__}.{name}" for name in ("gather", "tiling")),
-)
+_PACKAGE = __name__.rpartition(".")[0]
 _all_imported = False
 
 
-def _families() -> Iterator[str]:
-    yield from _FIRST
+@functools.cache
+def _index() -> dict[str, list[str]]:
+    """For each module, the types that setup.py saw in its source. One may be a pattern."""
+    with open(os.path.join(_native.__path__[0], "families.txt"), encoding="utf-8") as lines:
+        return {f"{_PACKAGE}.{module}": listed for module, *listed in map(str.split, lines)}
+
+
+def _families(op_type: str | None) -> Iterator[str]:
+    """Every module, the likeliest first: importing them all takes longer than running a small model."""
+    yield from (module for module, listed in _index().items() if op_type in listed)
+    for module, listed in _index().items():
+        if any(fnmatchcase(str(op_type), pattern) for pattern in listed if "*" in pattern):
+            yield module
     import pkgutil
 
     for package, path in ((_native.__name__, _native.__path__), (__name__, __path__)):
@@ -39,7 +44,7 @@ def _find(op_type: str | None) -> type[Operator] | None:
     global _all_imported
     if op_type not in registry and not _all_imported:
         with importing:
-            for family in _families():
+            for family in _families(op_type):
                 importlib.import_module(family)
                 if op_type in registry:
                     break

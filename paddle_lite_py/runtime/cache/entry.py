@@ -36,7 +36,7 @@ class Entry:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
-        """Writers take turns, so that of several processes one writes and the others find its file. Readers never wait."""
+        """Writers take turns, so that one writes and the others find its file. Readers never wait."""
         os.makedirs(self.folder, exist_ok=True)
         with exclusive(Path(self.folder)):
             yield
