@@ -52,7 +52,12 @@ class Worker:
 
 @contextmanager
 def workers(
-    folder: Path, engines: list[str], threads: int, low_precision: bool = False, static: bool = True
+    folder: Path,
+    engines: list[str],
+    threads: int,
+    low_precision: bool = False,
+    static: bool = True,
+    cache_dir: str | None = None,
 ) -> Iterator[dict[str, Worker]]:
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         started = {}
@@ -60,7 +65,7 @@ def workers(
         for engine in engines:
             job = {"engine": engine, "folder": str(folder), "threads": threads, "low_precision": low_precision}
             job |= {"static": static, "inputs": str(folder / "inputs.npz"), "outputs": outputs[engine]}
-            started[engine] = Worker(job)
+            started[engine] = Worker(job | {"cache_dir": cache_dir} if engine == OURS else job)
             stack.enter_context(started[engine].process)
         for engine in engines[1:]:
             _check_outputs(engine, outputs[OURS], outputs[engine], 0.1 if low_precision else 1e-3)
@@ -99,16 +104,24 @@ def new_shapes(folder: Path, engines: list[str], rounds: int) -> Figures:
     return {engine: 1e3 * sum(map(sum, each)) / len(shapes) for engine, each in times.items()}
 
 
-def start_and_memory(folder: Path, engines: list[str]) -> tuple[Figures, Figures]:
+def start_and_memory(folder: Path, engines: list[str], cache_dir: str | None = None) -> tuple[Figures, Figures]:
     """Milliseconds from import to the first result (median of 5 processes), and peak megabytes after further runs."""
     starts: dict[str, list[float]] = {engine: [] for engine in engines}
     for _ in range(5):
-        with workers(folder, engines, 1) as started:
+        with workers(folder, engines, 1, cache_dir=cache_dir) as started:
             _in_turn(started, [{"seconds": 0}], 1)
             for engine, worker in started.items():
                 starts[engine].append(1e3 * worker.first_result)
             memory = {engine: worker.reply["peak_megabytes"] for engine, worker in started.items()}
     return {engine: statistics.median(each) for engine, each in starts.items()}, memory
+
+
+def warm_start(folder: Path, engines: list[str]) -> Figures:
+    """As the start above, but ours has a `cache_dir` that an earlier process has filled."""
+    with tempfile.TemporaryDirectory() as cache_dir:
+        with workers(folder, [OURS], 1, cache_dir=cache_dir):
+            pass
+        return start_and_memory(folder, engines, cache_dir)[0]
 
 
 def ratio(figures: Figures) -> float:
@@ -130,10 +143,12 @@ def measure(folder: Path, args: argparse.Namespace) -> Iterator[tuple[str, Figur
         yield from zip(
             ("import, load, first result (ms)", "peak memory (MB)"), start_and_memory(folder, args.engines), strict=True
         )
+    if "warm" in args.measures:
+        yield "the same start, warm cache (ms)", warm_start(folder, args.engines)
 
 
 def main() -> None:
-    measures = ["latency", "shapes", "low", "start"]
+    measures = ["latency", "shapes", "low", "start", "warm"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path, help="folders made by benchmarks.prepare")
     parser.add_argument("--measures", nargs="+", choices=measures, default=measures)

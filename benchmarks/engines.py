@@ -12,10 +12,13 @@ Runner = Callable[[Inputs], list[Any]]
 Shapes = dict[str, list[int]] | None
 
 
-def load_ours(folder: Path, threads: int, low_precision: bool, static_shapes: Shapes) -> Runner:
+def load_ours(
+    folder: Path, threads: int, low_precision: bool, static_shapes: Shapes, cache_dir: str | None = None
+) -> Runner:
     import paddle_lite_py as pl
 
-    return pl.Predictor(folder, threads=threads, precision="low" if low_precision else "normal").run
+    precision = "low" if low_precision else "normal"
+    return pl.Predictor(folder, threads=threads, precision=precision, cache_dir=cache_dir).run
 
 
 def load_onnxruntime(folder: Path, threads: int, low_precision: bool, static_shapes: Shapes) -> Runner:
@@ -42,4 +45,8 @@ def load_openvino(folder: Path, threads: int, low_precision: bool, static_shapes
 
 
 OURS = "paddle_lite_py"
-ENGINES = {OURS: load_ours, "onnxruntime": load_onnxruntime, "openvino": load_openvino}
+ENGINES: dict[str, Callable[..., Runner]] = {
+    OURS: load_ours,
+    "onnxruntime": load_onnxruntime,
+    "openvino": load_openvino,
+}

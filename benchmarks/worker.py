@@ -51,8 +51,9 @@ def main() -> None:
     job = json.loads(sys.argv[1])
     inputs = read_inputs(job["inputs"])
     shapes = {name: list(array.shape) for name, array in inputs.items()} if job["static"] else None
+    options = {"cache_dir": job["cache_dir"]} if job.get("cache_dir") else {}
     started = time.perf_counter()
-    run = ENGINES[job["engine"]](Path(job["folder"]), job["threads"], job["low_precision"], shapes)
+    run = ENGINES[job["engine"]](Path(job["folder"]), job["threads"], job["low_precision"], shapes, **options)
     outputs = run(inputs)
     first_result = time.perf_counter() - started
     np.savez(job["outputs"], *outputs)

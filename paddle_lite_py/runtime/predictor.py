@@ -90,7 +90,7 @@ class Predictor(Locking):
         if self._packed_generation != self._packed.generation:
             self._packed_generation = self._packed.generation
             self._executor._drop_operators()
-            self._packed.release_private()
+            self._packed.release_memory()
 
     @property
     def settings(self) -> Settings:
@@ -166,7 +166,8 @@ class Predictor(Locking):
             array = array_in(variable)
             if variable is None or array is None:
                 raise Error(f"the model left no tensor in its output {name!r}")
-            if is_unshared(array) and variable not in handed_over and name not in executor._state:
+            outlasts_run = name in executor._state or name in executor._constants
+            if is_unshared(array) and variable not in handed_over and not outlasts_run:
                 handed_over.add(variable)
             else:
                 array = array.copy()

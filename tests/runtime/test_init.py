@@ -49,6 +49,14 @@ def test_the_mark_is_saved_and_clones_share_the_result(optimize):
     assert results[0] == results[1] == results[2] != pl.Predictor(program).run(np.zeros(8))[0].tolist()
 
 
+def test_an_output_of_the_init_net_comes_back_from_every_run():
+    predictor = pl.Predictor(E.build(E.exp([0.0, 0.0]).once()))
+    for _ in range(2):
+        (ones,) = predictor.run()
+        assert ones.tolist() == [1, 1]
+        ones[:] = 0
+
+
 def test_the_optimizer_keeps_the_init_nets_results():
     program = E.build(E.input([2]) + E.exp([0.0, 0.0]).named("ones").once())
     pl.Executor(program).run_init()

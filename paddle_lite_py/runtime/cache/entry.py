@@ -32,6 +32,7 @@ class Entry:
         self.folder, self._key, self._place = folder, key, place
         # The path and the checksum of the program that was read. Packed weights are valid for that one only.
         self._program_path = self._program_checksum = ""
+        self._program: files.Mapped | None = None
         self._packed_paths: set[str] = set()
 
     @contextlib.contextmanager
@@ -43,12 +44,18 @@ class Entry:
 
     def read_program(self) -> dict[str, Any] | None:
         for path in self._paths(self._key, _PROGRAM):
-            # Many constants are needed only to be packed.
-            found = files.read(path, read_at_once=False)
+            found = files.read(path)
             if found is not None and found.contents.get("key") == self._key:
                 self._program_path, self._program_checksum = path, found.checksum
+                self._program = found
+                self.forget_constants()
                 return found.contents
         return None
+
+    def forget_constants(self) -> None:
+        """Most are read only to be checked and packed."""
+        if self._program is not None:
+            self._program.forget_pages()
 
     def write_program(self, contents: dict[str, Any]) -> None:
         ending = f"-{self._place}{_PROGRAM}"
@@ -69,7 +76,7 @@ class Entry:
             if path in self._packed_paths:
                 continue
             self._packed_paths.add(path)
-            found = files.read(path, read_at_once=True)
+            found = files.read(path)
             if found is not None and found.contents.get("program") == self._program_checksum:
                 packed.update(found.contents["packed"])
             elif self.has_program():

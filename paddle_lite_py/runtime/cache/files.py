@@ -23,6 +23,14 @@ UNFINISHED = ".unfinished"
 class Mapped(NamedTuple):
     contents: dict[str, Any]
     checksum: str
+    mapping: mmap.mmap
+
+    def forget_pages(self) -> None:
+        """They no longer count as this process's memory, until it uses them again."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            # Refused for locked memory, which then simply stays.
+            with contextlib.suppress(OSError):
+                self.mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def write(path: str, contents: dict[str, Any]) -> None:
@@ -45,8 +53,8 @@ def write(path: str, contents: dict[str, Any]) -> None:
         remove(unfinished)
 
 
-def read(path: str, *, read_at_once: bool) -> Mapped | None:
-    """None if it is missing or damaged. Unless all is to be `read_at_once`, a page counts as memory only when used."""
+def read(path: str) -> Mapped | None:
+    """None if it is missing or damaged."""
     try:
         with open(path, "rb", buffering=0) as stream:
             mapping = _map(stream.fileno())
@@ -58,11 +66,7 @@ def read(path: str, *, read_at_once: bool) -> Mapped | None:
         return None
     text_end = _HEAD.size + text_bytes
     contents = decode(mapping[_HEAD.size : text_end], whole[text_end + -text_end % ALIGNMENT :])
-    if not read_at_once and hasattr(mmap, "MADV_DONTNEED"):
-        # Refused for locked memory, which then simply stays.
-        with contextlib.suppress(OSError):
-            mapping.madvise(mmap.MADV_DONTNEED)
-    return Mapped(contents, expected.hex())
+    return Mapped(contents, expected.hex(), mapping)
 
 
 def stated_checksum(path: str) -> str | None:

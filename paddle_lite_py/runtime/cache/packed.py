@@ -47,8 +47,9 @@ class PackedWeights(Locking):
             self._seen.update(mapped)
             self.generation += bool(mapped)
 
-    def release_private(self) -> None:
-        """Once operators have let go of the private weights, their memory can go back to the system."""
+    def release_memory(self) -> None:
+        """Give back what packing has used, once operators have let go of the private weights."""
+        self._entry.forget_constants()
         release_free_memory()
 
     def _mapped(self, packed: dict[Any, Any]) -> dict[Any, Any]:
