@@ -1,6 +1,5 @@
 """Operators that make sequences: of an image's windows, of the tokens that CTC keeps, or of the rows as they are."""
 
-from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memset
 from libcpp.vector cimport vector
 
@@ -10,13 +9,13 @@ from paddle_lite_py.ops._operands import extents
 
 from paddle_lite_py._native.compiled cimport DynamicOperator
 from paddle_lite_py._native.detection cimport set_offsets, shaped
+from paddle_lite_py._native.items cimport Scalar
 from paddle_lite_py._native.kernels cimport Index, Loop
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.sequence cimport count_sequences, read_lengths
 from paddle_lite_py._native.typed cimport dims_from
 from paddle_lite_py._native.values cimport (
-    Dims, Numbers, Tensor, Value, dense_strides, differ, dims_of, fail, kInt32, kInt64, kUnknown, known, name_of, over,
-    plus, times,
+    Dims, Numbers, Tensor, Value, dense_strides, differ, dims_of, fail, kUnknown, known, over, plus, times,
 )
 
 
@@ -71,15 +70,10 @@ cdef class LodReset(DynamicOperator):
         return 0
 
 
-cdef inline Index _get(Tensor* tensor, Index at) noexcept nogil:
-    return (<int32_t*>tensor.data)[at] if tensor.dtype == kInt32 else (<int64_t*>tensor.data)[at]
-
-
-cdef void _put(Tensor* tensor, Index at, Index number) noexcept nogil:
-    if tensor.dtype == kInt32:
-        (<int32_t*>tensor.data)[at] = <int32_t>number
-    else:
-        (<int64_t*>tensor.data)[at] = number
+cdef int _put(Tensor* tensor, Index at, Index number) except -1 nogil:
+    cdef Scalar scalar
+    scalar.set_whole(number)
+    return scalar.write(tensor.dtype, tensor.data + at * tensor.item_size)
 
 
 cdef class CtcAlign(DynamicOperator):
@@ -105,8 +99,6 @@ cdef class CtcAlign(DynamicOperator):
 
     cdef int check(self) except -1 nogil:
         cdef int axes = 1 if self.lengths is NULL else 2
-        if self.tokens.dtype not in (kInt32, kInt64):
-            fail("Input is {}; expected int32 or int64", name_of(self.tokens.dtype))
         if self.tokens.shape.rank < axes or differ(self.tokens.shape.product(axes), 1):
             fail("Input has shape {}; expected one token for each step", self.tokens.shape)
         return 0
@@ -129,7 +121,7 @@ cdef class CtcAlign(DynamicOperator):
     cdef int add_sequence(self, Index start, Index end) except -1 nogil:
         cdef Index at, token, previous = self.blank
         for at in range(start, end):
-            token = _get(self.tokens, at)
+            token = self.tokens.whole(at)
             if token != self.blank and not (self.merges and token == previous):
                 self.kept.push_back(token)
             previous = token
@@ -222,7 +214,7 @@ cdef class Im2sequence(PlannedOperator):
         self.declare(self.out, dims_of(rows, width), self.x.dtype)
         # Paddle ignores Y for a single image.
         cdef bint has_sizes = self.sizes is not NULL and (shape[0] > 1 or not known(shape[0]))
-        if has_sizes:
+        if has_sizes and known(shape[0]):
             shaped("Y", self.sizes, shape[0], 2)
         if self.context is None:
             rows = kUnknown if has_sizes else rows

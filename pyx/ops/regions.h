@@ -73,7 +73,7 @@ struct ImageRows {
 template <class T>
 inline void move_edges(T* edges, T shift, T log_scale, T pixel) {
   const T size = edges[1] - edges[0] + pixel;
-  const T center = shift * size + (edges[0] + size / 2), half = T(std::exp(double(log_scale))) * size / 2;
+  const T center = shift * size + (edges[0] + size / 2), half = std::exp(log_scale) * size / 2;
   edges[0] = center - half, edges[1] = center + half - pixel;
 }
 

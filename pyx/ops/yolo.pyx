@@ -15,7 +15,7 @@ from paddle_lite_py.ops._operands import positive
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.planned cimport PlannedOperator
-from paddle_lite_py._native.values cimport Dims, Tensor, differ, dims_of, fail, kFloat32, kInt32, times
+from paddle_lite_py._native.values cimport Tensor, differ, dims_of, fail, kFloat32, kInt32, times
 
 
 cdef class YoloBox(PlannedOperator):
@@ -51,11 +51,11 @@ cdef class YoloBox(PlannedOperator):
         return 0
 
     cdef int infer(self) except -1 nogil:
-        cdef Dims shape = self.x.shape
         cdef Index planes = self.iou_planes + self.anchors * (5 + self.classes)
-        if shape.rank != 4 or differ(shape[1], planes):
-            fail("X has shape {}; expected [N, {}, H, W]", shape, planes)
-        self.images, self.height, self.width, self.cells = shape[0], shape[2], shape[3], shape.product(2)
+        if self.x.shape.rank != 4 or differ(self.x.shape[1], planes):
+            return fail("X has shape {}; expected [N, {}, H, W]", self.x.shape, planes)
+        self.images, self.height, self.width = self.x.shape[0], self.x.shape[2], self.x.shape[3]
+        self.cells = times(self.height, self.width)
         if self.image_sizes.shape.differs_from(dims_of(self.images, 2)):
             fail("ImgSize has shape {}; expected [{}, 2]", self.image_sizes.shape, self.images)
         cdef Index count = times(self.anchors, self.cells)

@@ -96,3 +96,13 @@ def test_matrix_nms_lowers_overlapped_scores(gaussian, decay):
 def test_boxes_must_suit_the_scores(op_type, shape):
     with pytest.raises(pl.Error, match="shape"):
         run_op(op_type, {"BBoxes": np.ones(shape, "float32"), "Scores": np.ones((1, 2, 3), "float32")}, **KEEP_ALL)
+
+
+@pytest.mark.parametrize("op_type", ["multiclass_nms3", "matrix_nms"])
+@pytest.mark.parametrize(("score_type", "box_type"), [("float32", "float64"), ("float64", "float32")])
+def test_scores_and_boxes_of_different_precision_give_the_wider(op_type, score_type, box_type):
+    boxes = np.array([[[0, 0, 1, 1], [2, 2, 3, 3]]], box_type)
+    inputs = {"BBoxes": boxes, "Scores": np.array([[[0.25, 0.5]]], score_type)}
+    out = run_op(op_type, inputs, background_label=-1, nms_top_k=-1, keep_top_k=-1, score_threshold=0.0)
+    assert out.dtype == np.float64
+    assert_array_equal(out, [[0, 0.5, 2, 2, 3, 3], [0, 0.25, 0, 0, 1, 1]])
