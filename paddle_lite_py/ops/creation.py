@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._native.operator import Operator, register
+from .._native.typed import UNKNOWN
 from ..framework import Error
 from ..framework.limits import within_limits
 
@@ -22,12 +23,21 @@ def requested_shape(op: Operator) -> list[int]:
 class Empty(Operator):
     """Zeros, so that no stale memory shows."""
 
+    def _infer(self) -> None:
+        shape = self.ints("shape", "ShapeTensor", "ShapeTensorList", default=[])
+        self._declare("Out", shape, self.dtype_attr(default=np.float32))
+
     def compute(self) -> None:
         self.set_output("Out", np.zeros(requested_shape(self), self.dtype_attr(default=np.float32)))
 
 
 @register("eye")
 class Eye(Operator):
+    def _infer(self) -> None:
+        (rows,), (columns,) = self.ints("num_rows"), self.ints("num_columns", default=-1)
+        columns = rows if columns == -1 else columns if isinstance(columns, int) else UNKNOWN
+        self._declare("Out", (rows, columns), self.dtype_attr(default=np.float32))
+
     def compute(self) -> None:
         rows, columns = int(self.attr("num_rows")), int(self.attr("num_columns", -1))
         dtype = self.dtype_attr(default=np.float32)
@@ -37,6 +47,9 @@ class Eye(Operator):
 
 @register("linspace", "logspace")
 class Linspace(Operator):
+    def _infer(self) -> None:
+        self._declare("Out", self.ints("", "Num"), self.dtype_attr(default=self._type("Start").dtype))
+
     def compute(self) -> None:
         dtype = self.dtype_attr(default=self.input("Start").dtype)
         start, stop = (self.input(slot).astype(dtype).item() for slot in ("Start", "Stop"))
@@ -50,6 +63,9 @@ class Linspace(Operator):
 @register("is_empty")
 class IsEmpty(Operator):
     shape_only = ("X",)
+
+    def _infer(self) -> None:
+        self._declare("Out", (), np.bool_)
 
     def compute(self) -> None:
         self.set_output("Out", self.input("X").size == 0)

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from .._native.operator import Operator, register
-from ..framework import Error
+from .._native.operator import Operator, normalize_axis, register
+from .._native.typed import UNKNOWN
 from ..framework.limits import within_limits
 from ._operands import check_shape
+from ._rules import Dim, KeepsType, known
 
 
 def _diagonal_places(length: int, offset: int) -> tuple[np.ndarray, np.ndarray]:
@@ -18,6 +19,12 @@ def _diagonal(x: np.ndarray, offset: int, first: int, second: int) -> np.ndarray
     return x.diagonal(max(offset, -max(x.shape, default=0)), first, second)
 
 
+def _diagonal_length(rows: Dim, columns: Dim, offset: int) -> Dim:
+    if not known(rows, columns):
+        return rows if rows == columns and offset == 0 else UNKNOWN
+    return max(min(rows + min(offset, 0), columns - max(offset, 0)), 0)
+
+
 def _embed(diagonals: np.ndarray, offset: int, padding: float = 0) -> np.ndarray:
     """Square matrices, each with one vector of `diagonals` on a diagonal."""
     *batch, length = diagonals.shape
@@ -28,19 +35,11 @@ def _embed(diagonals: np.ndarray, offset: int, padding: float = 0) -> np.ndarray
     return result
 
 
-@register("tril_triu")
-class TrilTriu(Operator):
-    lod_from = "X"
-
-    def compute(self) -> None:
-        x = self.input("X")
-        if x.ndim < 2:
-            raise Error("X must have at least two axes")
-        self.set_output("Out", (np.tril if self.attr("lower", False) else np.triu)(x, self.attr("diagonal", 0)))
-
-
 @register("tril_indices", "triu_indices")
 class TriangleIndices(Operator):
+    def _infer(self) -> None:
+        self._declare("out", [2, UNKNOWN], self.dtype_attr(default=np.int64))
+
     def compute(self) -> None:
         offset = self.attr("offset", 0)
         if self.type == "tril_indices":
@@ -54,6 +53,10 @@ class TriangleIndices(Operator):
 
 @register("diag")
 class Diag(Operator):
+    def _infer(self) -> None:
+        x = self._type("Diagonal")
+        self._declare("Out", [x.size] * 2, x.dtype)
+
     def compute(self) -> None:
         self.set_output("Out", _embed(self.input("Diagonal").ravel(), 0))
 
@@ -61,6 +64,13 @@ class Diag(Operator):
 @register("diag_v2")
 class DiagV2(Operator):
     """A vector becomes a matrix, and a matrix gives its diagonal."""
+
+    def _infer(self) -> None:
+        x, offset = self._type("X"), self.attr("offset", 0)
+        if x.rank < 2:
+            self._declare("Out", [x.size + abs(offset)] * 2, x.dtype)
+        else:
+            self._declare("Out", [_diagonal_length(x.shape[0], x.shape[1], offset)], x.dtype)
 
     def compute(self) -> None:
         x, offset = self.input("X"), self.attr("offset", 0)
@@ -72,6 +82,14 @@ class DiagV2(Operator):
 
 @register("diag_embed")
 class DiagEmbed(Operator):
+    def _infer(self) -> None:
+        x = self._type("Input")
+        *shape, length = x.shape
+        axes = [normalize_axis(axis, x.rank + 1) for axis in (self.attr("dim1", -2), self.attr("dim2", -1))]
+        for axis in sorted(axes):
+            shape.insert(axis, length + abs(self.attr("offset", 0)))
+        self._declare("Out", shape, x.dtype)
+
     def compute(self) -> None:
         matrices = _embed(self.input("Input"), self.attr("offset", 0))
         self.set_output("Out", np.moveaxis(matrices, (-2, -1), (self.attr("dim1", -2), self.attr("dim2", -1))))
@@ -79,13 +97,21 @@ class DiagEmbed(Operator):
 
 @register("diagonal", "trace")
 class Diagonal(Operator):
+    def _infer(self) -> None:
+        x = self._type("Input")
+        first, second = (normalize_axis(axis, x.rank) for axis in (self.attr("axis1", 0), self.attr("axis2", 1)))
+        shape = [size for axis, size in enumerate(x.shape) if axis not in (first, second)]
+        if self.type == "diagonal":
+            shape.append(_diagonal_length(x.shape[first], x.shape[second], self.attr("offset", 0)))
+        self._declare("Out", shape, x.dtype)
+
     def compute(self) -> None:
         diagonal = _diagonal(self.input("Input"), self.attr("offset", 0), self.attr("axis1", 0), self.attr("axis2", 1))
         self.set_output("Out", diagonal.sum(-1, dtype=diagonal.dtype) if self.type == "trace" else diagonal)
 
 
 @register("fill_diagonal_tensor")
-class FillDiagonalTensor(Operator):
+class FillDiagonalTensor(KeepsType):
     def compute(self) -> None:
         result, offset = self.input("X").copy(), self.attr("offset", 0)
         matrices = np.moveaxis(result, (self.attr("dim1", 0), self.attr("dim2", 1)), (-2, -1))

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._native.operator import Operator, register
 from ..framework import Error
+from ._rules import KeepsType, broadcast, complex_dtype, promoted, real_dtype
 
 
 def _atan2(y: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -43,6 +44,14 @@ def as_complex(pairs: np.ndarray) -> np.ndarray:
 class Pointwise(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        function, inputs, output = _FUNCTIONS[self.type]
+        types = list(map(self._type, inputs))
+        shapes = [each.shape for each in (types[1:] if self.type == "axpy" else types)]
+        shape = () if self.type == "equal_all" else broadcast(*shapes)
+        sample = function(*(np.ones(1, each.dtype) for each in types))
+        self._declare(output, shape, np.asarray(sample).dtype)
+
     def compute(self) -> None:
         function, inputs, output = _FUNCTIONS[self.type]
         self.set_output(output, function(*map(self.input, inputs)))
@@ -50,12 +59,20 @@ class Pointwise(Operator):
 
 @register("as_complex")
 class AsComplex(Operator):
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", x.shape[:-1], complex_dtype(x.dtype))
+
     def compute(self) -> None:
         self.set_output("Out", as_complex(self.input("X")))
 
 
 @register("as_real")
 class AsReal(Operator):
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", [*x.shape, 2], real_dtype(x.dtype))
+
     def compute(self) -> None:
         x = self.input("X")
         self.set_output("Out", np.stack([x.real, x.imag], axis=-1))
@@ -63,6 +80,10 @@ class AsReal(Operator):
 
 @register("isclose", "allclose")
 class Isclose(Operator):
+    def _infer(self) -> None:
+        shape = broadcast(self._type("Input").shape, self._type("Other").shape)
+        self._declare("Out", () if self.type == "allclose" else shape, np.bool_)
+
     def compute(self) -> None:
         close = np.isclose(
             self.input("Input"),
@@ -79,13 +100,17 @@ class Isclose(Operator):
 class LabelSmooth(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", x.shape, np.result_type(promoted(self, "X", "PriorDist"), 1.0))
+
     def compute(self) -> None:
         x, prior, epsilon = self.input("X"), self.optional_input("PriorDist"), self.attr("epsilon", 0.0)
         self.set_output("Out", (1 - epsilon) * x + epsilon * (1 / x.shape[-1] if prior is None else prior.ravel()))
 
 
 @register("shard_index")
-class ShardIndex(Operator):
+class ShardIndex(KeepsType):
     """Indices within one of `nshards` equal parts of a table; those of other parts become `ignore_value`."""
 
     lod_from = "X"

@@ -41,6 +41,11 @@ class Scan(Operator):
 class RunningExtreme(Operator):
     """The extreme so far, and the last position that held it."""
 
+    def _infer(self) -> None:
+        x = self._type("x")
+        self._declare("out", x.shape, x.dtype)
+        self._declare("indices", x.shape, self.dtype_attr(default=np.int64))
+
     def compute(self) -> None:
         x = self.input("x")
         rows = np.atleast_1d(x).swapaxes(axis := normalize_axis(self.attr("axis", -1), x.ndim), -1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from ..framework import Error
+from ._rules import KeepsType
 from .gather import along_axis, coordinates, index_input, index_list
 
 _COMBINE = {
@@ -22,34 +23,70 @@ def drop_leading_ones(value: np.ndarray) -> np.ndarray:
     return value.reshape(value.shape[leading:])
 
 
-@register("scatter")
-class Scatter(Operator):
-    def compute(self) -> None:
-        result, rows, updates = self.input("X").copy(), index_list(self, "Ids"), self.input("Updates")
-        if rows.ndim:
-            updates = updates[: len(rows)]
-        updates = updates.reshape(rows.shape + result.shape[1:])
-        if self.attr("overwrite", True):
-            result[rows] = updates
-        else:
-            result[rows] = 0
-            np.add.at(result, rows, updates)
-        self.set_output("Out", result)
+def _scatter(op: Operator) -> np.ndarray:
+    result, rows, updates = op.input("X").copy(), index_list(op, "Ids"), op.input("Updates")
+    if rows.ndim:
+        updates = updates[: len(rows)]
+    updates = updates.reshape(rows.shape + result.shape[1:])
+    if op.attr("overwrite", True):
+        result[rows] = updates
+    else:
+        result[rows] = 0
+        np.add.at(result, rows, updates)
+    return result
 
 
-@register("scatter_nd_add")
-class ScatterNdAdd(Operator):
-    def compute(self) -> None:
-        result, index, updates = self.input("X").copy(), index_input(self, "Index"), self.input("Updates")
-        if key := coordinates(index):
-            np.add.at(result, key, updates)
-        else:
-            result += updates.sum(tuple(range(index.ndim - 1)), dtype=result.dtype)
-        self.set_output("Out", result)
+def _scatter_nd_add(op: Operator) -> np.ndarray:
+    result, index, updates = op.input("X").copy(), index_input(op, "Index"), op.input("Updates")
+    if key := coordinates(index):
+        np.add.at(result, key, updates)
+    else:
+        result += updates.sum(tuple(range(index.ndim - 1)), dtype=result.dtype)
+    return result
+
+
+def _index_put(op: Operator) -> np.ndarray:
+    result, key = op.input("x").copy(), tuple(op.input_list("indices"))
+    value = drop_leading_ones(op.input("value"))
+    if op.attr("accumulate", False):
+        np.add.at(result, key, value)
+    else:
+        result[key] = value
+    return result
+
+
+def _put_along_axis(op: Operator) -> np.ndarray:
+    result, index, value = op.input("Input").copy(), index_input(op, "Index"), op.input("Value")
+    key, reduce = along_axis(index, op.attr("Axis"), result.ndim), op.attr("Reduce", "assign")
+    if value.ndim == index.ndim:
+        value = value[tuple(map(slice, index.shape))]
+    if reduce == "assign":
+        result[key] = value
+        return result
+    value = np.broadcast_to(value, index.shape)
+    combine, include_self = _COMBINE[reduce], op.attr("Include_self", True)
+    if not include_self:
+        # An extreme has no identity, but any of the values that compete for a place serves as one.
+        result[key] = value if combine.identity is None else combine.identity
+    combine.at(result, key, value)
+    if reduce == "mean":
+        counts = np.full(result.shape, int(include_self))
+        np.add.at(counts, key, 1)
+        result[key] = result[key] / counts[key]
+    return result
+
+
+# For the inputs that the compiled operators of these types have no kernel for.
+IN_NUMPY = {
+    "scatter": _scatter,
+    "scatter_nd_add": _scatter_nd_add,
+    "index_put": _index_put,
+    "put_along_axis": _put_along_axis,
+}
 
 
 @register("index_add")
-class IndexAdd(Operator):
+class IndexAdd(KeepsType):
     def compute(self) -> None:
         result = self.input("X").copy()
         axis = normalize_axis(self.attr("axis", 0), result.ndim)
@@ -57,48 +94,8 @@ class IndexAdd(Operator):
         self.set_output("Out", result)
 
 
-@register("index_put")
-class IndexPut(Operator):
-    def compute(self) -> None:
-        result, key = self.input("x").copy(), tuple(self.input_list("indices"))
-        value = drop_leading_ones(self.input("value"))
-        if self.attr("accumulate", False):
-            np.add.at(result, key, value)
-        else:
-            result[key] = value
-        self.set_output("out", result)
-
-
-@register("put_along_axis")
-class PutAlongAxis(Operator):
-    def prepare(self) -> None:
-        self._reduce = self.choice("Reduce", "assign", ("assign", *_COMBINE))
-
-    def compute(self) -> None:
-        result, index, value = self.input("Input").copy(), index_input(self, "Index"), self.input("Value")
-        key = along_axis(index, self.attr("Axis"), result.ndim)
-        if value.ndim == index.ndim:
-            value = value[tuple(map(slice, index.shape))]
-        if self._reduce == "assign":
-            result[key] = value
-        else:
-            self._combine(result, key, np.broadcast_to(value, index.shape))
-        self.set_output("Result", result)
-
-    def _combine(self, result: np.ndarray, key: tuple[np.ndarray, ...], value: np.ndarray) -> None:
-        combine, include_self = _COMBINE[self._reduce], self.attr("Include_self", True)
-        if not include_self:
-            # An extreme has no identity, but any of the values that compete for a place serves as one.
-            result[key] = value if combine.identity is None else combine.identity
-        combine.at(result, key, value)
-        if self._reduce == "mean":
-            counts = np.full(result.shape, int(include_self))
-            np.add.at(counts, key, 1)
-            result[key] = result[key] / counts[key]
-
-
 @register("fill_diagonal")
-class FillDiagonal(Operator):
+class FillDiagonal(KeepsType):
     def compute(self) -> None:
         result = self.input("X").copy()
         if result.ndim < 2:

@@ -49,6 +49,15 @@ class _Selection(Operator):
             raise Error(f"k is {k}, but the axis has {width} elements")
         return int(k)
 
+    def _infer(self) -> None:
+        x = self._type("X")
+        shape = list(x.shape)
+        if self._picks_one and shape:
+            axis = normalize_axis(self.attr("axis", -1), x.rank)
+            shape[axis : axis + 1] = [1] if self.attr("keepdim", False) else []
+        self._declare("Out", shape, x.dtype)
+        self._declare("Indices", shape, np.int64)
+
     def compute(self) -> None:
         x = self.input("X")
         axis = normalize_axis(self.attr("axis", -1), x.ndim)
@@ -89,6 +98,9 @@ class Mode(_Selection):
 
 @register("searchsorted")
 class Searchsorted(Operator):
+    def _infer(self) -> None:
+        self._declare("Out", self._type("Values").shape, np.int32 if self.attr("out_int32", False) else np.int64)
+
     def compute(self) -> None:
         sequences, values = self.input("SortedSequence"), self.input("Values")
         if sequences.ndim > 1 and sequences.shape[:-1] != values.shape[:-1]:

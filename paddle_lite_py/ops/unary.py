@@ -10,6 +10,7 @@ from .._native.operator import Operator, register
 from ..framework import Error
 from ..framework.locking import importing
 from ._operands import round_half_away
+from ._rules import KeepsType
 
 # Where the Bessel functions change from the power series to the asymptotic one; this many terms make both exact.
 _BESSEL_FAR, _BESSEL_TERMS = 25, 44
@@ -173,6 +174,10 @@ _ANY_DTYPE: dict[str, Callable[[np.ndarray], Any]] = {
 }
 
 
+def _result_dtype(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype.kind in "fc" else np.dtype(np.float32)
+
+
 @register(*_REAL_VALUED)
 class RealFunction(Operator):
     """A function with real values: integers come out as float32."""
@@ -182,26 +187,35 @@ class RealFunction(Operator):
     def prepare(self) -> None:
         self._function, defaults = _REAL_VALUED[self.type]
         self._parameters = [float(self.attr(name, default)) for name, default in defaults.items()]
+        # Paddle's later operators have slots in lower case.
+        self._source, self._target = ("x", "out") if self.has_input("x") else ("X", "Out")
+
+    def _infer(self) -> None:
+        x = self._type(self._source)
+        self._declare(self._target, x.shape, _result_dtype(x.dtype))
 
     def compute(self) -> None:
-        # Paddle's later operators have slots in lower case.
-        source, target = ("x", "out") if self.has_input("x") else ("X", "Out")
-        x = self.input(source)
-        dtype = x.dtype if x.dtype.kind in "fc" else np.dtype(np.float32)
+        x = self.input(self._source)
+        dtype = _result_dtype(x.dtype)
         result = self._function(x.astype(np.promote_types(dtype, np.float32), copy=False), *self._parameters)
-        self.set_output(target, np.asarray(result, dtype))
+        self.set_output(self._target, np.asarray(result, dtype))
 
 
 @register(*_ANY_DTYPE)
 class PlainFunction(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        x = self._type("X")
+        sample = np.asarray(_ANY_DTYPE[self.type](np.ones((), x.dtype)))
+        self._declare("Out", sample.shape or x.shape, sample.dtype)
+
     def compute(self) -> None:
         self.set_output("Out", _ANY_DTYPE[self.type](self.input("X")))
 
 
 @register("round")
-class Round(Operator):
+class Round(KeepsType):
     """Halves go away from zero as in Paddle 2, or with `half_to_even` as in Paddle 3."""
 
     lod_from = "X"

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._native.operator import Operator, normalize_axis, register
 from .._native.reduce import log_softmax as log_softmax
+from ._rules import real_dtype
 
 
 def _p_norm(x: np.ndarray, order: float, axis: int | tuple[int, ...] | None, keepdims: bool = False) -> np.ndarray:
@@ -29,8 +30,31 @@ def _reduced_axes(op: Operator, name: str, rank: int) -> tuple[int, ...] | None:
     return tuple({normalize_axis(axis, rank) for axis in axes})
 
 
+def _declare_reduced(
+    op: Operator, slot: str, axes: tuple[int, ...] | None, keepdims: bool, dtype: np.dtype | None
+) -> None:
+    """An output that is input X reduced over these axes, or over all."""
+    shape = []
+    for axis, size in enumerate(op._type("X").shape):
+        if axes is not None and axis not in axes:
+            shape.append(size)
+        elif keepdims:
+            shape.append(1)
+    op._declare(slot, shape, dtype)
+
+
+def _fraction_dtype(dtype: np.dtype) -> np.dtype | None:
+    """Unknown for integers, which Paddle does not take, and which NumPy turns into one float or another."""
+    return dtype if dtype.kind in "fc" else None
+
+
 @register("p_norm")
 class PNorm(Operator):
+    def _infer(self) -> None:
+        x = self._type("X")
+        axes = None if self.attr("asvector", False) else (normalize_axis(self.attr("axis", -1), x.rank),)
+        _declare_reduced(self, "Out", axes, self.attr("keepdim", False), real_dtype(x.dtype))
+
     def compute(self) -> None:
         x = self.input("X")
         axis = None if self.attr("asvector", False) else normalize_axis(self.attr("axis", -1), x.ndim)
@@ -39,6 +63,11 @@ class PNorm(Operator):
 
 @register("frobenius_norm")
 class FrobeniusNorm(Operator):
+    def _infer(self) -> None:
+        x = self._type("X")
+        axes = _reduced_axes(self, "dim", x.rank)
+        _declare_reduced(self, "Out", axes, self.attr("keep_dim", False), real_dtype(x.dtype))
+
     def compute(self) -> None:
         x = self.input("X")
         self.set_output("Out", _p_norm(x, 2, _reduced_axes(self, "dim", x.ndim), self.attr("keep_dim", False)))
@@ -46,18 +75,27 @@ class FrobeniusNorm(Operator):
 
 @register("dist")
 class Dist(Operator):
+    def _infer(self) -> None:
+        self._declare("Out", (), real_dtype(np.promote_types(self._type("X").dtype, self._type("Y").dtype)))
+
     def compute(self) -> None:
         self.set_output("Out", _p_norm(self.input("X") - self.input("Y"), self.attr("p", 2.0), None))
 
 
 @register("l1_norm")
 class L1Norm(Operator):
+    def _infer(self) -> None:
+        self._declare("Out", (), real_dtype(self._type("X").dtype))
+
     def compute(self) -> None:
         self.set_output("Out", _p_norm(self.input("X"), 1, None))
 
 
 @register("squared_l2_norm")
 class SquaredL2Norm(Operator):
+    def _infer(self) -> None:
+        self._declare("Out", (1,), _fraction_dtype(self._type("X").dtype))
+
     def compute(self) -> None:
         self.set_output("Out", np.square(self.input("X")).sum().reshape(1))
 
@@ -67,6 +105,11 @@ class Norm(Operator):
     """X scaled to unit length along an axis."""
 
     lod_from = "X"
+
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", x.shape, _fraction_dtype(x.dtype))
+        _declare_reduced(self, "Norm", (normalize_axis(self.attr("axis", 1), x.rank),), True, _fraction_dtype(x.dtype))
 
     def compute(self) -> None:
         x = self.input("X")
@@ -80,6 +123,10 @@ class Norm(Operator):
 class ClipByNorm(Operator):
     lod_from = "X"
 
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", x.shape, _fraction_dtype(x.dtype))
+
     def compute(self) -> None:
         x, limit = self.input("X"), self.attr("max_norm")
         length = float(_p_norm(x, 2, None))
@@ -90,6 +137,10 @@ class ClipByNorm(Operator):
 class Renorm(Operator):
     """Each slice along an axis, scaled down if its norm exceeds `max_norm`."""
 
+    def _infer(self) -> None:
+        x = self._type("X")
+        self._declare("Out", x.shape, _fraction_dtype(x.dtype))
+
     def compute(self) -> None:
         x, limit = self.input("X"), self.attr("max_norm")
         kept = normalize_axis(self.attr("axis"), x.ndim)
@@ -99,6 +150,9 @@ class Renorm(Operator):
 
 @register("mean")
 class Mean(Operator):
+    def _infer(self) -> None:
+        self._declare("Out", (), self._type("X").dtype)
+
     def compute(self) -> None:
         x = self.input("X")
         self.set_output("Out", np.asarray(x.mean() if x.size else np.nan, x.dtype))
@@ -107,6 +161,10 @@ class Mean(Operator):
 @register("nanmedian")
 class Nanmedian(Operator):
     """The median of the values that are not NaN. MedianIndex, which only gradients need, is not given."""
+
+    def _infer(self) -> None:
+        x = self._type("X")
+        _declare_reduced(self, "Out", _reduced_axes(self, "axis", x.rank), self.attr("keepdim", True), x.dtype)
 
     def compute(self) -> None:
         x = self.input("X")
@@ -124,6 +182,11 @@ class Nanmedian(Operator):
 
 @register("logsumexp")
 class Logsumexp(Operator):
+    def _infer(self) -> None:
+        x = self._type("X")
+        axes = _reduced_axes(self, "axis", x.rank)
+        _declare_reduced(self, "Out", axes, self.attr("keepdim", False), _fraction_dtype(x.dtype))
+
     def compute(self) -> None:
         x = self.input("X")
         axes = _reduced_axes(self, "axis", x.ndim)

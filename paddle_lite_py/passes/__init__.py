@@ -6,7 +6,7 @@ from ..framework import ProgramDesc, Scope
 from ..graph.graph import Graph
 from ..graph.lifting import lift
 from ..graph.lowering import lower
-from . import attention, blend, branches, decomposed, epilogue, layout, loops, quantized, simplify
+from . import attention, blend, branches, decomposed, einsum, epilogue, layout, loops, padding, quantized, simplify
 from .dead_code import drop_dead_code
 from .order import bring_readers_close
 from .rules import apply_rules
@@ -20,7 +20,7 @@ def optimize(origin: ProgramDesc, scope: Scope) -> ProgramDesc:
         if has_blocks:
             apply_rules(graph, branches.RULES)
         drop_dead_code(graph)
-        apply_rules(graph, simplify.RULES + quantized.LOWERING + decomposed.RULES)
+        apply_rules(graph, simplify.RULES + quantized.LOWERING + decomposed.RULES + einsum.RULES + padding.RULES)
         if has_blocks:
             _tidy_loops(graph)
         apply_rules(graph, simplify.RULES + attention.RULES + epilogue.INTO_WEIGHTED)
