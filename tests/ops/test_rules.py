@@ -2,12 +2,24 @@
 
 import numpy as np
 import pytest
-from rule_checker import disagreements
+from rule_checker import disagreements, has_rule
 from support import Builder, noise
 
 import paddle_lite_py as pl
 from paddle_lite_py._native.typed import UNKNOWN, TensorType
 from paddle_lite_py.graph.inference import ProgramTypes
+
+
+WITHOUT_RULE = {
+    "assert": "it has no outputs",
+    "buffer_to_image": "its result is an image on a device, and no tensor",
+    "recurrent": "the typed graph walks its block instead of asking it",
+}
+
+
+def test_every_built_in_operator_has_a_rule():
+    built_in = [name for name in pl.ops.types() if pl.ops._find(name).__module__.startswith("paddle_lite_py.")]
+    assert {name for name in built_in if not has_rule(name)} == set(WITHOUT_RULE)
 
 
 def stated(op_type, shapes, output="Out", **attrs):
