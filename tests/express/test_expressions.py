@@ -87,7 +87,7 @@ def test_open_dimensions_follow_what_is_written(computed):
 def test_a_shape_that_depends_on_values_is_not_guessed():
     x = E.input([30])
     found = E.op("where_index", {"Condition": x > 0}) + 1
-    assert (found.shape, found.dtype) == ((-1, -1), np.int64)
+    assert (found.shape, found.dtype) == ((-1, 1), np.int64)
     x.write(np.arange(30) - 26)
     assert found.shape == (3, 1)
     assert pl.Predictor(E.build(found)).run(np.ones(30))[0].shape == (30, 1)
