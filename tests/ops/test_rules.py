@@ -9,7 +9,6 @@ import paddle_lite_py as pl
 from paddle_lite_py._native.typed import UNKNOWN, TensorType
 from paddle_lite_py.graph.inference import ProgramTypes
 
-
 WITHOUT_RULE = {
     "assert": "it has no outputs",
     "buffer_to_image": "its result is an image on a device, and no tensor",
