@@ -8,16 +8,17 @@ HEAD_SIZE = 512
 JOURNAL_SUFFIX = ".pdsaving"
 
 # The first match wins. A protobuf program starts with a newline byte, so JSON is told by its opening key.
+# The usual kinds lead, since each pattern that is tried has to be compiled.
 _SIGNATURES = {
-    "empty": rb"\Z",
+    "pdmodel": rb"\n[\x80-\xff]{0,4}[\0-\x7f]\x08",
     "params": rb"\0\0\0\0[\0-\x10]\0{7}",
-    "nb": rb"[\1\2]\0|[\0\3-\x09]\0[ -~]{4}",
     "json": rb'(\xef\xbb\xbf)?\s*\{\s*"',
+    "empty": rb"\Z",
+    "nb": rb"[\1\2]\0|[\0\3-\x09]\0[ -~]{4}",
     "lfs": rb"version https://git-lfs",
     "html": rb"(?i)\s*<(!doctype|html|\?xml)",
     "pickle": rb"\x80[\2-\5]",
     "onnx": rb"\x08[\1-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]",
-    "pdmodel": rb"\n[\x80-\xff]{0,4}[\0-\x7f]\x08",
     "archive": rb"PK\x03\x04|\x1f\x8b|\xfd7zXZ|BZh\d|.{257}ustar",
 }
 

@@ -82,11 +82,11 @@ class OpDesc:
 
     @property
     def input_names(self) -> list[str]:
-        return [name for names in self.inputs.values() for name in names]
+        return _joined(self.inputs)
 
     @property
     def output_names(self) -> list[str]:
-        return [name for names in self.outputs.values() for name in names]
+        return _joined(self.outputs)
 
     def copy(self) -> OpDesc:
         """A desc whose slots and attributes can be changed without touching this one."""
@@ -113,6 +113,13 @@ class OpDesc:
         attrs = ", ".join(self._attr_texts())
         call = f"{self.type}({_format_slots(self.inputs)}) -> {_format_slots(self.outputs)}"
         return f"{call} {{{attrs}}}" if attrs else call
+
+
+def _joined(slots: dict[str, list[str]]) -> list[str]:
+    joined: list[str] = []
+    for names in slots.values():
+        joined += names
+    return joined
 
 
 def _listed(slots: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 
 from .. import ops
 from .._native.context import Context
@@ -19,16 +18,16 @@ from ..framework.limits import MAX_RANK
 _MOST_LOD_LEVELS = 8
 
 
-@dataclass(slots=True)
 class Typed:
     """What an operator writes, by name. If its rule refused the inputs, `error` says why, and the types are unknown."""
 
-    results: dict[str, TensorType]
-    error: Error | None = None
-    # The instance that was asked, which knows the `flops`.
-    operator: Operator | None = None
-    # For one that runs blocks, the types that its results had before it.
-    before: dict[str, TensorType] = field(default_factory=dict)
+    def __init__(self, results: dict[str, TensorType], before: dict[str, TensorType] | None = None) -> None:
+        self.results = results
+        self.error: Error | None = None
+        # The instance that was asked, which knows the `flops`.
+        self.operator: Operator | None = None
+        # For one that runs blocks, the types that its results had before it.
+        self.before = before or {}
 
 
 def declared_type(var: VarDesc | None, trusts_sizes: bool = False) -> TensorType:

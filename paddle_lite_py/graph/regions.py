@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..framework import BlockDesc, OpDesc
@@ -11,19 +10,19 @@ from ..framework import BlockDesc, OpDesc
 UNSET = ""
 
 
-@dataclass(eq=False)
 class Region:
     """Operators in running order. `end` is a "yield" whose slot X has the values that it hands to its owner.
 
     A loop's body also has `arguments`, and yields its next Condition. A region may read the values of those around it.
     """
 
-    block: BlockDesc | None
-    ops: list[OpDesc] = field(default_factory=list)
-    end: OpDesc = field(default_factory=lambda: OpDesc("yield", {"X": []}))
-    arguments: list[str] = field(default_factory=list)
-    # What runs before `ops`, once for all the turns of a loop around the region. The key is that loop's body.
-    prologues: dict[Region, Region] = field(default_factory=dict)
+    def __init__(self, block: BlockDesc | None, ops: list[OpDesc] | None = None) -> None:
+        self.block = block
+        self.ops = [] if ops is None else ops
+        self.end = OpDesc("yield", {"X": []})
+        self.arguments: list[str] = []
+        # What runs before `ops`, once for all the turns of a loop around the region. The key is that loop's body.
+        self.prologues: dict[Region, Region] = {}
 
     @property
     def parts(self) -> list[Region]:

@@ -26,7 +26,7 @@ class Values:
         self._serial = 0
 
     def constant(self, name: str) -> np.ndarray | None:
-        return array_of(self.constants.get(name))
+        return array_of(self.constants[name]) if name in self.constants else None
 
     def is_original(self, name: str) -> bool:
         return name in self._taken
@@ -40,7 +40,7 @@ class Values:
 
     def new_constant(self, like: str, array: np.ndarray, lod: LoD) -> str:
         name = self.new_name(like)
-        self.constants[name] = tensor_of(np.require(array, requirements="C"), lod)
+        self.constants[name] = tensor_of(np.asarray(array, order="C"), lod)
         self.types[name] = TensorType.of(self.constants[name])
         return name
 

@@ -4,9 +4,9 @@ The field numbers are those of formats/schema.py. As in protobuf, a field that i
 type than expected, is skipped, and a field that is absent is zero.
 """
 
-from cpython.unicode cimport PyUnicode_DecodeUTF8
+from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy
 
 from paddle_lite_py.formats.codes import ATTR_FIELDS, VAR_KINDS
 from paddle_lite_py.framework import BlockDesc, BlockIndex, Error, OpDesc, ProgramDesc, VarDesc
@@ -62,6 +62,13 @@ cdef dict _LAYOUTS = {
     "scalar": (20, SCALAR, False),
     "scalars": (21, SCALAR, True),
 }
+
+cdef enum:
+    RECENT_TEXTS = 2039
+    LONGEST_RECENT_TEXT = 256
+    HASHED_BYTES = 24
+
+cdef list _recent_texts = [""] * RECENT_TEXTS
 cdef Field _ABSENT = Field(0, VARINT, 0, Span(NULL, NULL))
 
 
@@ -152,7 +159,26 @@ cdef int _wire_of(Kind kind) noexcept:
 
 
 cdef str _text(Span span):
-    return PyUnicode_DecodeUTF8(<const char*>span.at, span.end - span.at, "surrogateescape")
+    """Names, and the lines of the call stack that Paddle notes on each operator, recur. Most are decoded only once."""
+    cdef Py_ssize_t size = span.end - span.at, recent_size
+    cdef size_t place = _hash(span) % RECENT_TEXTS
+    cdef str text = _recent_texts[place]
+    cdef const char* recent = PyUnicode_AsUTF8AndSize(text, &recent_size)
+    if size == recent_size and (size == 0 or memcmp(recent, span.at, size) == 0):
+        return text
+    text = PyUnicode_DecodeUTF8(<const char*>span.at, size, "surrogateescape")
+    if size <= LONGEST_RECENT_TEXT and text.isascii():
+        _recent_texts[place] = text
+    return text
+
+
+cdef size_t _hash(Span span) noexcept:
+    """Of the length and the last bytes, which is where names and line numbers differ."""
+    cdef size_t total = span.end - span.at
+    cdef Py_ssize_t back
+    for back in range(min(span.end - span.at, HASHED_BYTES)):
+        total = total * 31 + span.end[-1 - back]
+    return total
 
 
 cdef _value(Field field, Kind kind):
