@@ -1,7 +1,8 @@
 """Paddle's data type codes, as they appear in files and in `dtype` attributes."""
 
+from __future__ import annotations
+
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .errors import Error
 
@@ -47,7 +48,7 @@ def dtype_of(code: int) -> np.dtype:
     return DTYPES[code]
 
 
-def code_of(dtype: DTypeLike) -> int:
+def code_of(dtype: np.typing.DTypeLike) -> int:
     if np.dtype(dtype) not in _CODES:
         raise Error(f"Paddle has no data type {np.dtype(dtype)}")
     return _CODES[np.dtype(dtype)]

@@ -1,10 +1,11 @@
 """How large a tensor or a count may be. The compiled `Value.describe` holds planned tensors to the same numbers."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .errors import Error
 
@@ -13,7 +14,7 @@ MAX_TENSOR_BYTES = 1 << 37
 MAX_REPEATS = 10_000
 
 
-def within_limits(shape: Sequence[int], dtype: DTypeLike) -> Sequence[int]:
+def within_limits(shape: Sequence[int], dtype: np.typing.DTypeLike) -> Sequence[int]:
     """`shape`, if a tensor may have it. A dim of 0 counts as 1, since loops over the other axes would still run."""
     if len(shape) > MAX_RANK:
         raise Error(f"a tensor of rank {len(shape)} is over the limit of {MAX_RANK}")

@@ -8,7 +8,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
 
 from .errors import Error
 
@@ -20,17 +19,17 @@ class LoDTensor:
 
     __slots__ = ("_array", "_lod")
 
-    def __init__(self, array: ArrayLike | None = None, lod: Iterable[Iterable[int]] = ()) -> None:
+    def __init__(self, array: np.typing.ArrayLike | None = None, lod: Iterable[Iterable[int]] = ()) -> None:
         self._array: np.ndarray | None = None if array is None else np.asarray(array)
         self._lod: LoD = []
         if isinstance(lod, np.ndarray) or lod:
             self.set_lod(lod)
 
-    def set(self, array: ArrayLike) -> None:
+    def set(self, array: np.typing.ArrayLike) -> None:
         """Hold a copy of `array`."""
         self._array = np.array(array, order="C")
 
-    def share_data_with(self, source: ArrayLike | LoDTensor) -> None:
+    def share_data_with(self, source: np.typing.ArrayLike | LoDTensor) -> None:
         """Hold `source` itself, so that later writes to it are seen here."""
         self._array = np.asarray(source)
 
@@ -54,7 +53,7 @@ class LoDTensor:
                 raise Error(f"a LoD level ends at {outer[-1]}, but the next level has {len(inner) - 1} sequences")
         self._lod = levels
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    def __array__(self, dtype: np.typing.DTypeLike | None = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if self._array is None:
             raise Error("the tensor holds no data")
         return np.array(self._array, dtype) if copy else np.asarray(self._array, dtype)

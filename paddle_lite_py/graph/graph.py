@@ -210,12 +210,13 @@ class Graph:
             pending, part.ops = part.ops[::-1], []
             while pending:
                 op = pending.pop()
-                if id(op) in self._removed:
+                key = id(op)
+                if key in self._removed:
                     continue
-                for inner in self.regions(op):
+                for inner in self._regions.get(key, ()):
                     self.sweep(offer, inner)
                 self._sweeping = part
-                is_offered = (id(op) in self._free and id(op) not in self._faulty) or op.type in ("loop", "branch")
+                is_offered = (key in self._free and key not in self._faulty) or op.type in ("loop", "branch")
                 replacement = offer(op) if is_offered else None
                 if replacement is None:
                     part.ops.append(op)
@@ -269,9 +270,12 @@ class Graph:
         return self._stop_reading(op)
 
     def _stop_reading(self, op: OpDesc) -> list[OpDesc]:
+        sources = []
         for name in op.input_names:
             self._readers[name].pop(id(op), None)
-        return [self._producers[name] for name in op.input_names if name in self._producers]
+            if name in self._producers:
+                sources.append(self._producers[name])
+        return sources
 
     def _set_inputs(self, changes: list[tuple[OpDesc, str, list[str]]]) -> None:
         sources = []

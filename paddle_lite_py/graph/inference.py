@@ -79,7 +79,7 @@ class ProgramTypes:
 
     def __init__(self, program: ProgramDesc, scope: Scope, inputs: Mapping[str, TensorType] | None = None) -> None:
         self._program, self._scope, self.rules = program, scope, Rules()
-        self._constants = dataflow.constant_names(program)
+        self.constants = dataflow.constant_names(program)
         self._declared = {var.name: var for block in reversed(program.blocks) for var in block.vars}
         # The type that each variable has at this point of the walk, and the type of what was set from outside.
         self._current: dict[str, TensorType] = dict(inputs or {})
@@ -99,8 +99,11 @@ class ProgramTypes:
     def _type_of(self, name: str) -> TensorType:
         found = self._current.get(name)
         if found is None:
-            held = held_by(self._scope.find_var(name)) if name in self._constants else None
-            found = declared_type(self._declared.get(name)) if array_of(held) is None else TensorType.of(held)
+            held = held_by(self._scope.find_var(name)) if name in self.constants else None
+            if held is None or array_of(held) is None:
+                found = declared_type(self._declared.get(name))
+            else:
+                found = TensorType.of(held)
             self._current[name] = self.given[name] = found
         return found
 

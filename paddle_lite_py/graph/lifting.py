@@ -22,8 +22,8 @@ def lift(origin: ProgramDesc, scope: Scope) -> Graph:
     """The graph has copies of the descs."""
     program = origin.copy()
     for op in (op for block in program.blocks for op in block.ops):
-        for name in _DROPPED_ATTRS.intersection(op.attrs):
-            del op.attrs[name]
+        for name in _DROPPED_ATTRS:
+            op.attrs.pop(name, None)
     return _Lifter(program, scope).graph()
 
 
@@ -51,7 +51,7 @@ def _mutable_names(program: ProgramDesc, stored: set[str]) -> set[str]:
                 mutable.update(dataflow.shared_with_owner(op), dataflow.outer_writes(program, op))
             if unwritten:
                 unwritten.difference_update(dataflow.writes(program, op))
-    return mutable - dataflow.constant_names(program)
+    return mutable
 
 
 def _kept_outputs(op: OpDesc) -> list[str]:
@@ -67,9 +67,11 @@ def _kept_outputs(op: OpDesc) -> list[str]:
 class _Lifter:
     def __init__(self, program: ProgramDesc, scope: Scope) -> None:
         self._program, self._types = program, ProgramTypes(program, scope)
+        constants = self._types.constants
         persistable = {var.name for block in program.blocks for var in block.vars if var.persistable}
-        self._stored = persistable - dataflow.constant_names(program)
-        self._values = Values(program, scope, self._types.rules, _mutable_names(program, self._stored))
+        self._stored = persistable - constants
+        mutable = _mutable_names(program, self._stored) - constants
+        self._values = Values(program, scope, self._types.rules, constants, mutable)
         self._regions: dict[int, list[Region]] = {}
         self._faulty: set[int] = set()
         # The value that each variable has at this point, and the names that a new value cannot take.
@@ -113,12 +115,13 @@ class _Lifter:
         return Region(block, [self._lift(op) for op in block.ops])
 
     def _lift(self, op: OpDesc) -> OpDesc:
+        blocks = dataflow.sub_blocks(op)
         if op.type == "feed":
             self._claimed.update(op.output_names)
-        elif dataflow.sub_blocks(op) and _is_understood(op, self._stored):
+        elif blocks and _is_understood(op, self._stored):
             return self._loop(op) if op.type == "while" else self._branch(op)
-        elif dataflow.sub_blocks(op):
-            self._regions[id(op)] = [self._region(self._program.blocks[index]) for index in dataflow.sub_blocks(op)]
+        elif blocks:
+            self._regions[id(op)] = [self._region(self._program.blocks[index]) for index in blocks]
         elif op.type != "fetch":
             self._rename(op)
         return op

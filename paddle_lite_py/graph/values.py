@@ -11,13 +11,15 @@ from .inference import Rules
 
 
 class Values:
-    def __init__(self, program: ProgramDesc, scope: Scope, rules: Rules, mutable: set[str]) -> None:
+    def __init__(
+        self, program: ProgramDesc, scope: Scope, rules: Rules, constants: set[str], mutable: set[str]
+    ) -> None:
         self.program, self._scope, self._rules, self.mutable = program, scope, rules, mutable
         self.declared = {var.name: var for block in reversed(program.blocks) for var in block.vars}
         self.types: dict[str, TensorType] = {}
         # The variables that can be seen after a run. The main region yields their values.
         self.visible: list[str] = []
-        held = {name: held_by(scope.find_var(name)) for name in dataflow.constant_names(program)}
+        held = {name: held_by(scope.find_var(name)) for name in constants}
         self.constants: dict[str, LoDTensor] = {name: each for name, each in held.items() if array_of(each) is not None}
         self._stored = set(self.constants)
         self._taken = set(self.declared)

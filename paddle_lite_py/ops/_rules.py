@@ -3,11 +3,12 @@
 The functions on sizes take unknown ones too, so `_infer` and `compute` can share them.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from .._native.operator import Operator
 from .._native.typed import UNKNOWN, Size, TensorType
@@ -95,13 +96,13 @@ def with_rows(given: TensorType, rows: Dim, lod_level: int) -> TensorType:
     return TensorType((rows, *given.shape[1:]) if given.shape else None, given.dtype, max(lod_level, 0))
 
 
-def declare_like(op: Operator, output: str, source: str, dtype: DTypeLike | None = None) -> None:
+def declare_like(op: Operator, output: str, source: str, dtype: np.typing.DTypeLike | None = None) -> None:
     """The output has the shape of input `source`, and by default its dtype."""
     given = op._type(source)
     op._declare(output, given.shape, given.dtype if dtype is None else dtype)
 
 
-def declare_broadcast(op: Operator, output: str, sources: Sequence[str], dtype: DTypeLike) -> None:
+def declare_broadcast(op: Operator, output: str, sources: Sequence[str], dtype: np.typing.DTypeLike) -> None:
     op._declare(output, broadcast(*(op._type(slot).shape for slot in sources)), dtype)
 
 

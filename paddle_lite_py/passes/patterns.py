@@ -1,7 +1,6 @@
 """Questions that several rules ask of an operator."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..framework import OpDesc
 from ..graph.graph import Graph
@@ -75,8 +74,7 @@ def matmul_transposes(op: OpDesc) -> tuple[bool, bool]:
     )
 
 
-@dataclass(frozen=True)
-class Scaled:
+class Scaled(NamedTuple):
     """factor * source + shift"""
 
     source: str

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..framework import Error, OpDesc
 from ..framework.errors import FAULTS, describe
@@ -12,8 +12,7 @@ from ..graph.graph import Graph
 Rewrite = Callable[[Graph, OpDesc], "list[OpDesc] | None"]
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
     op_types: Collection[str] | None  # None for every free operator
     rewrite: Rewrite
 

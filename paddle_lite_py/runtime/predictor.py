@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._native.cell import is_unshared
 from .._version import VERSION
@@ -25,8 +24,9 @@ from .source import PreparedProgram, Source, weights_of
 if TYPE_CHECKING:
     from .cache import PackedWeights
 
-Feed = ArrayLike | LoDTensor
-Feeds = Mapping[str, Feed] | Sequence[Feed] | np.ndarray | LoDTensor
+# As text, since importing numpy.typing would slow every start.
+Feed: TypeAlias = "np.typing.ArrayLike | LoDTensor"
+Feeds: TypeAlias = "Mapping[str, Feed] | Sequence[Feed] | np.ndarray | LoDTensor"
 
 
 class Predictor(Locking):

@@ -96,7 +96,7 @@ cdef Span _span_of(bytes data) noexcept:
     return Span(start, start + len(data))
 
 
-cdef uint64_t _varint(Span* span) except? 0:
+cdef inline uint64_t _varint(Span* span) except? 0xffffffffffffffff:
     cdef uint64_t value = 0
     cdef int shift = 0
     cdef uint8_t byte
@@ -110,11 +110,13 @@ cdef uint64_t _varint(Span* span) except? 0:
     raise Malformed("a number does not end")
 
 
-cdef Span _take(Span* span, uint64_t size) except *:
+cdef inline int _take(Span* span, uint64_t size, Span* taken) except -1:
     if size > <uint64_t>(span.end - span.at):
         raise Malformed("a field runs past the end")
+    taken.at = span.at
     span.at += size
-    return Span(span.at - size, span.at)
+    taken.end = span.at
+    return 0
 
 
 cdef int _read_value(Span* span, Field* field) except -1:
@@ -122,9 +124,9 @@ cdef int _read_value(Span* span, Field* field) except -1:
     if field.wire == VARINT:
         field.bits = _varint(span)
     elif field.wire == DELIMITED:
-        field.content = _take(span, _varint(span))
+        _take(span, _varint(span), &field.content)
     elif field.wire == FIXED32 or field.wire == FIXED64:
-        fixed = _take(span, 4 if field.wire == FIXED32 else 8)
+        _take(span, 4 if field.wire == FIXED32 else 8, &fixed)
         field.bits = 0
         while fixed.end != fixed.at:
             fixed.end -= 1
@@ -279,7 +281,14 @@ cdef _op(Span message):
 
 
 cdef int _add_attr(Span message, op) except -1:
-    name, attr_type = _last(message, 1, TEXT), _last(message, 2, INT32)
+    cdef Field field, name_field = _ABSENT, type_field = _ABSENT
+    cdef Span rest = message
+    while _next(&rest, &field):
+        if _is(field, 1, DELIMITED):
+            name_field = field
+        elif _is(field, 2, VARINT):
+            type_field = field
+    name, attr_type = _value(name_field, TEXT), _value(type_field, INT32)
     if not 0 <= attr_type < len(ATTR_FIELDS):
         raise Error(f"attribute {name!r} of operator {op.type} has unknown type {attr_type}")
     field_name = ATTR_FIELDS[attr_type]

@@ -182,3 +182,12 @@ def test_weights_that_do_not_fit_together_are_an_error():
     result = builder.op("conv2d", inputs | {"WeightScale": builder.weight(noise(5))}, "Output")
     with pytest.raises(pl.Error, match="operator conv2d"):
         pl.Predictor(builder.program(result), device="opencl", optimize=False).run(noise(1, 4, 5, 5))
+
+
+def test_a_cached_program_runs_on_the_device(tmp_path):
+    x = np.load(model_folder() / "line.npy")[None, None].astype("float32")
+    expected = pl.Predictor(model_folder(), device="opencl").run(x)[0]
+    for _ in range(2):
+        predictor = pl.Predictor(model_folder(), device="opencl", cache_dir=tmp_path)
+        np.testing.assert_allclose(predictor.clone().run(x)[0], expected, rtol=1e-4, atol=1e-5)
+    assert [path.suffix for path in tmp_path.iterdir()] == [".plprogram"]
