@@ -45,8 +45,6 @@ PL_FUNCTION(Magnitude, (T a), a < 0 ? Subtract()(T(0), a) : a);
 PL_FUNCTION(Clamp, (T a, T low, T high), Smaller()(Larger()(a, low), high));
 PL_FUNCTION(MultiplyAdd, (T a, T factor, T shift), Add()(Multiply()(a, factor), shift));
 PL_FUNCTION(Select, (bool condition, T a, T b), condition ? a : b);
-PL_FUNCTION(Floor, (T a), std::floor(a));
-PL_FUNCTION(Ceil, (T a), std::ceil(a));
 PL_FUNCTION(Log, (T a), std::log(a));
 PL_FUNCTION(Sin, (T a), std::sin(a));
 PL_FUNCTION(Cos, (T a), std::cos(a));
@@ -54,10 +52,34 @@ PL_FUNCTION(Cos, (T a), std::cos(a));
 struct Equal {
   template <class T>
   bool operator()(T a, T b) const { return a == b; }
+  // SSE2 cannot compare 64 bits at once.
+  bool operator()(int64_t a, int64_t b) const { return uint32_t((a ^ b) | uint64_t(a ^ b) >> 32) == 0; }
   // Paddle takes floats within 1e-8 of each other as equal.
   bool operator()(float a, float b) const { return (a == b) | (std::fabs(a - b) < 1e-8f); }
 };
 
+// std::floor is not vectorized for SSE2. Adding 2^23 to a smaller magnitude rounds it, and any larger one is whole.
+struct Floor {
+  float operator()(float a) const {
+    constexpr float kAllWhole = 1 << 23;
+    const float shift = if_less(std::fabs(a), kAllWhole, kAllWhole);
+    const float nearest = std::copysign(std::fabs(a) + shift - shift, a);
+    return nearest - if_less(a, nearest, 1);
+  }
+
+  // `value` if a < b, else 0. The sign of a difference does it, since a comparison would become a branch.
+  static float if_less(float a, float b, float value) {
+    const float difference = a - b;
+    int32_t sign, bits;
+    std::memcpy(&sign, &difference, sizeof sign);
+    std::memcpy(&bits, &value, sizeof bits);
+    bits &= sign >> 31;
+    std::memcpy(&value, &bits, sizeof value);
+    return value;
+  }
+};
+
+PL_FUNCTION(Ceil, (T a), -Floor()(-a));
 PL_FUNCTION(Unequal, (T a, T b), !Equal()(a, b));
 #undef PL_FUNCTION
 

@@ -112,7 +112,8 @@ cdef class Pair(PlannedOperator):
 
     cdef int plan(self) except -1 nogil:
         cdef int dtype = self.operand_dtype()
-        if self.kind == items.kPower and (self.out.size > MOST_FOR_LIBM if dtype == kFloat32 else self.y.dtype != dtype):
+        cdef bint has_power = self.out.size <= MOST_FOR_LIBM if dtype == kFloat32 else self.y.dtype == dtype
+        if self.kind == items.kPower and not has_power:
             return self.use_numpy()
         self.mapping.start(items.kernel_of_pair(self.kind, dtype), self.shape)
         self.mapping.add(self.x, self.x_shape, dtype)

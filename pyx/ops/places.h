@@ -60,24 +60,45 @@ inline int places_along_axis(Index* places, const Value& index, const Dims& shap
   return move_places(places, index.size, index, 0, 1, shape, axis);
 }
 
-inline Index count_true(const Value& mask) { return mask.size - std::count(mask.data, mask.data + mask.size, 0); }
+constexpr Index kMaskBlock = 64;
+
+// The fixed count lets compilers make vector code.
+inline Index count_in_block(const char* flags) {
+  uint8_t count = 0;
+  for (Index at = 0; at < kMaskBlock; ++at) count += flags[at] != 0;
+  return count;
+}
+
+inline Index count_true(const Value& mask) {
+  Index count = 0, at = 0;
+  for (; at + kMaskBlock <= mask.size; at += kMaskBlock) count += count_in_block(mask.data + at);
+  for (; at < mask.size; ++at) count += mask.data[at] != 0;
+  return count;
+}
 
 // `count` is that of the mask's true items, each of which stands for `block` items.
 inline void places_of_true(Index* places, Index count, const Value& mask, Index block) {
-  for (Index at = 0, found = 0; found < count; ++at) {
-    places[found] = at * block;
-    found += mask.data[at] != 0;
+  const char* flags = mask.data;
+  // The caller's array may change meanwhile, and no place may then be left wild.
+  std::fill_n(places, count, 0);
+  for (Index first = 0, found = 0; found < count && first < mask.size; first += kMaskBlock) {
+    const Index end = std::min(first + kMaskBlock, mask.size);
+    if (end == first + kMaskBlock && count_in_block(flags + first) == 0) continue;
+    for (Index at = first; at < end && found < count; ++at) {
+      places[found] = at * block;
+      found += flags[at] != 0;
+    }
   }
 }
 
 inline void read_blocks(const char* x, Index item_size, const Index* places, Index count, Index block, char* out) {
-  with_size(block * item_size, [&](auto bytes) {
+  with_size(block * item_size, [=](auto bytes) {
     for (Index at = 0; at < count; ++at) std::memcpy(out + at * bytes, x + places[at] * item_size, bytes);
   });
 }
 
 inline void write_blocks(Value& out, const Index* places, Index count, Index block, const char* values) {
-  with_size(block * out.item_size, [&, data = out.data, item_size = out.item_size](auto bytes) {
+  with_size(block * out.item_size, [=, data = out.data, item_size = out.item_size](auto bytes) {
     for (Index at = 0; at < count; ++at) std::memcpy(data + places[at] * item_size, values + at * bytes, bytes);
   });
 }

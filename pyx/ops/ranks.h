@@ -35,20 +35,20 @@ Index first_extreme(const T* x, Index length, Index step) {
 }
 
 // The same for a block of neighbouring columns, such as pixels whose classes lie in planes.
-template <bool Largest, class T, class Put>
+template <bool Largest, Index Width, class T, class Put>
 void first_extremes(const T* x, Index length, Index step, const Put& put) {
-  T extremes[kBlock];
-  int32_t best[kBlock] = {};
-  std::copy_n(x, kBlock, extremes);
+  T extremes[Width];
+  int32_t best[Width] = {};
+  std::copy_n(x, Width, extremes);
   for (int32_t at = 1; at < length; ++at) {
     const T* row = x + at * step;
-    for (Index lane = 0; lane < kBlock; ++lane) {
+    for (Index lane = 0; lane < Width; ++lane) {
       const T item = row[lane], extreme = extremes[lane];
       best[lane] += (at - best[lane]) & -int32_t(beats<Largest>(item, extreme));
       extremes[lane] = beats<Largest>(item, extreme) ? item : extreme;
     }
   }
-  for (Index lane = 0; lane < kBlock; ++lane) {
+  for (Index lane = 0; lane < Width; ++lane) {
     const bool began_with_nan = extremes[lane] != extremes[lane];
     put(lane, began_with_nan ? first_extreme<Largest>(x + lane, length, step) : best[lane]);
   }
@@ -56,20 +56,23 @@ void first_extremes(const T* x, Index length, Index step, const Put& put) {
 
 template <bool Largest, class T>
 void arg_extreme_of(const Axis& axis, const T* x, Value& out, Threads& threads) {
-  constexpr Index kItemsWorthATask = 1 << 16;
+  constexpr Index kItemsWorthATask = 1 << 16, kWideBlock = 8 * kBlock;
   const Index count = axis.outer * axis.inner;
   const Index tasks = std::clamp<Index>(count * axis.length / kItemsWorthATask, 1, threads.count);
   parallel(threads, tasks, [&](Index task, int) {
-    Index place = count * task / tasks;
-    auto put = [&](Index lane, Index position) {
-      if (out.dtype == kInt64) reinterpret_cast<int64_t*>(out.data)[place + lane] = position;
-      else reinterpret_cast<int32_t*>(out.data)[place + lane] = int32_t(position);
-    };
-    for (const Index end = count * (task + 1) / tasks; place < end;) {
+    for (Index place = count * task / tasks, end = count * (task + 1) / tasks; place < end;) {
+      auto put = [place, data = out.data, is_wide = out.dtype == kInt64](Index lane, Index position) {
+        if (is_wide) reinterpret_cast<int64_t*>(data)[place + lane] = position;
+        else reinterpret_cast<int32_t*>(data)[place + lane] = int32_t(position);
+      };
       const Index column = axis.inner == 1 ? 0 : place % axis.inner;
       const T* first = x + (place - column) * axis.length + column;
-      if (column + kBlock <= axis.inner && place + kBlock <= end) {
-        first_extremes<Largest>(first, axis.length, axis.inner, put);
+      const Index neighbours = std::min(axis.inner - column, end - place);
+      if (neighbours >= kWideBlock) {
+        first_extremes<Largest, kWideBlock>(first, axis.length, axis.inner, put);
+        place += kWideBlock;
+      } else if (neighbours >= kBlock) {
+        first_extremes<Largest, kBlock>(first, axis.length, axis.inner, put);
         place += kBlock;
       } else {
         put(0, first_extreme<Largest>(first, axis.length, axis.inner));
@@ -100,7 +103,9 @@ inline void arg_extreme(const Axis& axis, const Value& x, bool largest, Value& o
 struct Candidate {
   int64_t key;
   Index position;
-  bool operator<(const Candidate& other) const { return key != other.key ? key < other.key : position < other.position; }
+  bool operator<(const Candidate& other) const {
+    return key != other.key ? key < other.key : position < other.position;
+  }
 };
 
 inline int64_t ascending_key(int64_t number) { return number; }
@@ -124,20 +129,32 @@ void select_row(const T* x, Index length, Index step, Index k, Candidate* kept) 
     const int64_t key = ascending_key(x[at * step]);
     return Candidate{Largest ? ~key : key, at};
   };
+  // A few are kept in order all along. More pile up.
+  constexpr Index kMostInOrder = 16;
+  const bool in_order = k <= kMostInOrder;
   Index count = 0;
   for (; count < k; ++count) kept[count] = candidate(count);
+  if (in_order) std::sort(kept, kept + k);
   Candidate worst = *std::max_element(kept, kept + k);
   for (Index at = k; at < length;) {
     const Index end = std::min(at + kBlock, length);
     if (step == 1 && end == at + kBlock && cannot_beat<Largest>(x + at, x[worst.position])) at = end;
     for (; at < end; ++at) {
-      if (candidate(at).key >= worst.key) continue;
-      kept[count++] = candidate(at);
+      const Candidate next = candidate(at);
+      if (next.key >= worst.key) continue;
+      if (in_order) {
+        Index rank = k - 1;
+        for (; rank > 0 && next.key < kept[rank - 1].key; --rank) kept[rank] = kept[rank - 1];
+        kept[rank] = next, worst = kept[k - 1];
+        continue;
+      }
+      kept[count++] = next;
       if (count < candidate_room(k)) continue;
       std::nth_element(kept, kept + k - 1, kept + count);
       count = k, worst = kept[k - 1];
     }
   }
+  if (in_order) return;
   std::nth_element(kept, kept + k - 1, kept + count);
   std::sort(kept, kept + k);
 }

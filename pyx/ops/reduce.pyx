@@ -213,8 +213,8 @@ cdef class LogSoftmax(PlannedOperator):
     cdef k.Activation identity, limited, exponential
 
     def prepare(self):
-        self.identity, self.exponential = fused_activation({}), fused_activation({"activation": "exp"})
-        self.limited = self.identity
+        self.identity = self.limited = fused_activation({})
+        self.exponential = fused_activation({"activation": "exp"})
         self.limited.kind, self.limited.low, self.limited.high = k.kClamp, LEAST_EXPONENT, INFINITY
 
     cdef int connect(self) except -1:
@@ -298,7 +298,8 @@ cdef class LayerNorm(PlannedOperator):
         return self.need_weights(self.args.length)
 
     cdef int load_weights(self) except -1:
-        self.scale, self.bias = self.padded_vector("Scale", self.args.length), self.padded_vector("Bias", self.args.length)
+        self.scale = self.padded_vector("Scale", self.args.length)
+        self.bias = self.padded_vector("Bias", self.args.length)
         self.args.scale, self.args.bias = float_address(self.scale), float_address(self.bias)
         return 0
 

@@ -81,7 +81,8 @@ struct Scalar {
     } else if (!is_whole && std::fabs(real) > 0x1p63) {
       return fail("{} is too large for {}", real, name_of(dtype));
     }
-    return size == 1 ? put(uint8_t(bits)) : size == 2 ? put(uint16_t(bits)) : size == 4 ? put(uint32_t(bits)) : put(bits);
+    if (size == 1) return put(uint8_t(bits));
+    return size == 2 ? put(uint16_t(bits)) : size == 4 ? put(uint32_t(bits)) : put(bits);
   }
 };
 

@@ -66,6 +66,7 @@ def test_large_integers_keep_their_digits():
     x = np.int64([2**60 + 1, -(2**60) - 1])
     same(run_op("scale", {"X": x}, scale=2.5, bias=1.0, bias_after_scale=False), (x + 1) * 2)
     same(run_op("clip", {"X": x}, min=-3.5), np.int64([2**60 + 1, -3]))
+    same(run_op("equal", {"X": x, "Y": x + np.int64([2**32, 0])}), np.array([False, True]))
     same(run_op("increment", {"X": x}), x + 1)
     same(run_op("sum", {"X": [x, x, x]}), x * 3)
     same(run_op("range", {"Start": x[:1], "End": x[:1] + 3, "Step": np.int64([2])}), x[0] + np.int64([0, 2]))
@@ -103,12 +104,20 @@ def test_extremes_and_ties(dtype, axis, most):
     same(run_op("arg_max", {"X": x}, axis=axis), x.argmax(axis))
     same(run_op("arg_min", {"X": x}, axis=axis), x.argmin(axis))
     same(run_op("cumsum", {"X": x}, axis=axis), x.cumsum(axis, dtype))
-    for k in (1, 5, 70):
+    for k in (1, 5, 20, 70):
         for largest in (True, False):
             expected = (-x if largest else x).argsort(axis, kind="stable").take(range(k), axis)
             results = run_tensors("top_k_v2", {"X": x}, ["Out", "Indices"], axis=axis, k=k, largest=largest)
             same(results["Indices"], expected)
             same(results["Out"], np.take_along_axis(x, expected, axis))
+
+
+@pytest.mark.parametrize("name", ["floor", "ceil"])
+def test_rounding_keeps_signs_and_large_numbers(name):
+    magnitudes = np.float32([0, 0.3, 0.5, 1, 1.5, 2.5, 2**23 - 0.5, 2**23 + 1, 2**24 + 2, 1e30, np.inf] * 4)
+    x = np.concatenate([magnitudes, -magnitudes])
+    assert run_op(name, {"X": x}).tobytes() == getattr(np, name)(x).tobytes()
+    assert np.isnan(run_op(name, {"X": np.float32([np.nan])})).all()
 
 
 def test_nan_in_long_rows():
