@@ -161,6 +161,8 @@ STATISTICS = {"Scale": noise(6), "Bias": noise(6, seed=1), "Mean": noise(6, seed
         ("transpose2", {"X": IMAGE}, {}, {"axis": [2, 0, 3, 1]}),
         ("expand_v2", {"X": noise(3, 1, 5)}, {}, {"shape": [2, 3, 4, 5]}),
         ("shuffle_pixels", {"X": IMAGE}, {}, {"groups": 2}),
+        ("tile", {"X": noise(3, 1, 5)}, {}, {"repeat_times": [2, 1, 4, 3]}),
+        ("flip", {"X": IMAGE}, {}, {"axis": [1, -1]}),
         ("strided_slice", {"Input": IMAGE}, {}, {"axes": [1, 3], "starts": [1, 8], "ends": [5, 0], "strides": [2, -3]}),
         ("concat", {"X": [IMAGE, IMAGE[:, :1], IMAGE[:, :0]]}, {}, {"axis": 1}),
         ("stack", {"X": [IMAGE, -IMAGE]}, {}, {"axis": 4, "output": "Y"}),
