@@ -23,7 +23,11 @@ _all_imported = False
 @functools.cache
 def _index() -> dict[str, list[str]]:
     """For each module, the types that setup.py saw in its source. One may be a pattern."""
-    with open(os.path.join(_native.__path__[0], "families.txt"), encoding="utf-8") as lines:
+    path = os.path.join(_native.__path__[0], "families.txt")
+    # A tool that bundles only modules leaves it behind, which costs nothing but time.
+    if not os.path.isfile(path):
+        return {}
+    with open(path, encoding="utf-8") as lines:
         return {f"{_PACKAGE}.{module}": listed for module, *listed in map(str.split, lines)}
 
 
