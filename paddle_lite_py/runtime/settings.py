@@ -29,6 +29,10 @@ class Settings:
 _scopes: ContextVar[tuple[Settings, ...]] = ContextVar("runtimes", default=())
 
 
+def _defaults(threads: int) -> Settings:
+    return Settings("cpu", threads, "normal", "normal")
+
+
 def _absolute_folder(cache_dir: str | os.PathLike[str]) -> str:
     """It must stay the same folder when the working directory changes."""
     if not isinstance(cache_dir, str | os.PathLike) or not os.fspath(cache_dir):
@@ -67,9 +71,12 @@ class Runtime:
     def current() -> Settings:
         """The `device`, `threads`, `precision`, `memory` and `cache_dir` in force on this thread."""
         scopes = _scopes.get()
-        return scopes[-1] if scopes else Settings("cpu", thread_count(None), "normal", "normal")
+        return scopes[-1] if scopes else _defaults(thread_count(None))
 
     def _settings(self) -> Settings:
+        # The default number of threads takes some finding out, so it is not sought when a number is given.
+        if "threads" in self._given and not _scopes.get():
+            return replace(_defaults(self._given["threads"]), **self._given)
         return replace(self.current(), **self._given)
 
     def __enter__(self) -> Settings:
