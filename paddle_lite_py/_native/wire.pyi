@@ -1,5 +1,7 @@
 from ..framework import ProgramDesc
 
+__all__ = ["Malformed", "read_program", "read_tensor_header"]
+
 class Malformed(ValueError): ...
 
 def read_program(data: bytes) -> ProgramDesc: ...

@@ -12,6 +12,8 @@ from paddle_lite_py.formats.codes import ATTR_FIELDS, VAR_KINDS
 from paddle_lite_py.framework import BlockDesc, BlockIndex, Error, OpDesc, ProgramDesc, VarDesc
 from paddle_lite_py.framework.dtypes import DECLARED_DTYPES
 
+__all__ = ["Malformed", "read_program", "read_tensor_header"]
+
 
 class Malformed(ValueError):
     """The bytes are not a message."""
