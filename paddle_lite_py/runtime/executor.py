@@ -165,7 +165,7 @@ class Executor:
 
     def run_block(self, index: int = 0) -> None:
         """Run one block once. Control-flow operators run their own sub-blocks."""
-        if not self._blocks:
+        if not self._blocks or self._blocks[0].abandon_if_torn():
             self._run_init_operators()
             self._bind()
         if index not in self._blocks:

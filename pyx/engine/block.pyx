@@ -1,6 +1,7 @@
 """A block of steps: when each value can be dropped, and the loop that runs them."""
 
 cimport cython
+from cpython.ref cimport Py_INCREF
 
 from paddle_lite_py.framework import Error
 from paddle_lite_py.framework.access import owns
@@ -98,6 +99,13 @@ cdef class Block:
             if cell in self._local or cell.tensor.kind != kTensorArray:
                 cell.publish()
         return 0
+
+    def abandon_if_torn(self):
+        """Whether a fork caught another thread running it. It may then be half changed, so it is never even freed."""
+        if not (self._context.has_forked() and self._cells.is_in_use_elsewhere()):
+            return False
+        Py_INCREF(self)
+        return True
 
     def run(self):
         """Read the variables that the block needs from the scope, run it, and leave its results there."""
@@ -197,7 +205,10 @@ def block_of_one(CompiledOperator operator, Context context):
     """For an operator that is run by itself, and names its own failures."""
     # The blocks that it runs have their cells already.
     cdef Cells cells = next(((<Block>inner)._cells for inner in operator._blocks.values()), None) or Cells()
-    step = Segment([operator], (), cells, context) if is_plannable(operator) else step_for(operator, cells, context)
+    try:
+        step = Segment([operator], (), cells, context) if is_plannable(operator) else step_for(operator, cells, context)
+    except Error as error:
+        raise error.__cause__ or error from None
     cdef Block block = Block([step], operator.scope, cells, context, ())
     block._names_failures = False
     block.finish()

@@ -16,10 +16,13 @@ cdef class Cells:
     cdef object _constant_names
     cdef list _unloaded
     cdef vector[TensorPointer] _changing
+    # How many runs are under way, one inside the other, and on which thread.
     cdef int _runs
+    cdef unsigned long _thread
 
     cdef bint is_constant(self, variable) except -1
     cpdef Cell of(self, variable)
+    cdef bint is_in_use_elsewhere(self) noexcept
     cdef int begin_run(self) except -1
     cdef void end_run(self) noexcept
 

@@ -1,11 +1,12 @@
 """The engine's own place for a variable's value, and the way that values pass between there and a scope."""
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from cpython.pythread cimport PyThread_get_thread_ident
 from cpython.ref cimport PyObject
 
 import numpy as np
 
-from paddle_lite_py.framework import LoDTensor
+from paddle_lite_py.framework import Error, LoDTensor
 from paddle_lite_py.framework.access import array_of, held_by, hold, lod_of, store, tensor_of
 
 from paddle_lite_py._native.kernels cimport Index
@@ -196,14 +197,20 @@ cdef class Cells:
                 self._changing.push_back(&cell.tensor)
         return cell
 
+    cdef bint is_in_use_elsewhere(self) noexcept:
+        return self._runs and self._thread != <unsigned long>PyThread_get_thread_ident()
+
     cdef int begin_run(self) except -1:
         """Constants are read once, as soon as they have values."""
         cdef Cell cell
+        if self.is_in_use_elsewhere():
+            raise Error("another thread is running this executor; give each thread its own")
         if self._unloaded:
             for cell in self._unloaded:
                 cell.load()
             self._unloaded = [cell for cell in self._unloaded if cell.tensor.kind == kUnset]
         self._runs += 1
+        self._thread = PyThread_get_thread_ident()
         return 0
 
     cdef void end_run(self) noexcept:

@@ -30,4 +30,5 @@ cdef class Context:
     cdef bint pause_kernels(self) except -1
     cdef int check_stopped(self) except -1 nogil
     cdef double clock(self) noexcept nogil
+    cdef bint has_forked(self) noexcept
     cdef int revive_after_fork(self) except -1

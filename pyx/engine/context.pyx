@@ -183,9 +183,12 @@ cdef class Context:
         """The time, if the run is being profiled."""
         return 0 if self.profile is None else monotonic_seconds()
 
+    cdef bint has_forked(self) noexcept:
+        return self._forks != _forks
+
     cdef int revive_after_fork(self) except -1:
         # The old pool's threads stayed in the parent, so it can be neither used nor joined.
-        if self._forks != _forks:
+        if self.has_forked():
             self.threads = new ThreadPool(self.thread_count)
-            self._forks = _forks
+            self._forks, self._in_kernels = _forks, False
         return 0

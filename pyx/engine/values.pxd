@@ -21,6 +21,7 @@ cdef extern from "engine/dims.h" namespace "pl" nogil:
 
     cdef cppclass Dims:
         int rank
+        # Never write `0 if c else dims[i]`: Cython binds a reference to the 0, which dangles. Use an `if` statement.
         Index& operator[](Index axis)
         void push(Index size)
         void insert(Index axis, Index size)
