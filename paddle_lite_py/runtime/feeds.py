@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..framework import Error, LoDTensor, ProgramDesc, VarDesc
+from ..framework.access import lod_of, tensor_of
 from ..framework.dtypes import from_bfloat16_bits, is_bfloat16
 
 # Grey, RGB and RGBA.
@@ -39,13 +40,11 @@ def checked_feed(var: VarDesc, value: Any) -> LoDTensor:
     except (ValueError, Error) as error:
         raise Error(f"input {var.name!r} is not an array: {error}") from None
     check_shape(var, array.shape)
-    tensor = LoDTensor(_cast(var, array))
-    if isinstance(value, LoDTensor) and value._lod:
-        rows = len(array) if array.ndim else 0
-        if value._lod[-1][-1] != rows:
-            raise Error(f"input {var.name!r} has {rows} rows, but its LoD ends at {value._lod[-1][-1]}")
-        tensor._lod = value._lod
-    return tensor
+    array, lod = _cast(var, array), lod_of(value) if isinstance(value, LoDTensor) else []
+    rows = len(array) if array.ndim else 0
+    if lod and lod[-1][-1] != rows:
+        raise Error(f"input {var.name!r} has {rows} rows, but its LoD ends at {lod[-1][-1]}")
+    return tensor_of(array, lod)
 
 
 def check_shape(var: VarDesc, shape: tuple[int, ...]) -> None:

@@ -158,7 +158,8 @@ cdef class ExpandV2(StridedView):
     cdef int plan(self) except -1 nogil:
         cdef Dims strides = self.x.strides()
         for axis in range(strides.rank):
-            strides[axis] = 0 if self.x.shape[axis] == 1 else strides[axis]
+            if self.x.shape[axis] == 1:
+                strides[axis] = 0
         return self.plan_view(self.y.shape, repeated(0, self.y.shape.rank - strides.rank) + strides, 0)
 
 
