@@ -17,6 +17,7 @@ from typing import Any, cast
 
 import pyopencl as cl
 
+from .._native.formulas import FORMULAS, KINDS
 from . import cache
 from .device import Device
 
@@ -40,6 +41,7 @@ def _mma(m: int, n: int, warp_m: int, warp_n: int, stages: int) -> tuple[str, Ti
     return f"mma_{m}x{n}", Tile(m, n, 32 * (m // warp_m) * (n // warp_n), defines)
 
 
+_LAST_CHEAP_KIND = "kRamp"
 # Largest first. The last needs the least of a device.
 PLAIN_TILES = dict(
     [
@@ -78,6 +80,17 @@ def _text(name: str) -> str:
 
 def _defined(defines: Mapping[str, object]) -> str:
     return "".join(f"#undef {name}\n#define {name} {value}\n" for name, value in defines.items())
+
+
+@functools.cache
+def _formulas() -> str:
+    """The two macros that activate.cl needs."""
+    branches = []
+    for name, body in FORMULAS.items():
+        renamed = re.sub(r"\w+\(", r"formula_\g<0>", body)
+        branches.append(f"if (kind == {KINDS[name]}) {{ {renamed} }}")
+    cheap = KINDS[_LAST_CHEAP_KIND] + 1
+    return _defined({"CHEAP_FORMULAS": " ".join(branches[:cheap]), "COSTLY_FORMULAS": " ".join(branches[cheap:])})
 
 
 def _variants(template: str, forms: Mapping[str, Mapping[str, int]]) -> str:
@@ -135,7 +148,7 @@ class Programs:
     def source(self, name: str) -> str:
         flags = {"HALF": self.half, "PTX": self.device.tensor_cores, "GPU": self.device.is_gpu}
         head = _defined({flag: int(on) for flag, on in flags.items()} | {"GROUP": self.device.group_size})
-        head += _text("common")
+        head += _text("common") + _formulas() + _text("activate")
         if name == "conv":
             limits = self.device.handle.max_work_group_size
             forms = {name: tile.defines for name, tile in self._tiles.items() if tile.threads <= limits}

@@ -19,31 +19,11 @@ void map_span(const Activation& f, const float* x, float* y, Index count, const 
 
 void activate_span(const Activation& f, const float* x, float* y, Index count) {
   const Vec a = splat(f.a), b = splat(f.b), low = splat(f.low), high = splat(f.high);
-#define PL_CASE(kind, expression) \
-  case kind:                      \
-    return map_span(f, x, y, count, [=](Vec v) PL_LAMBDA { return expression; })
-  switch (f.kind) {
-    PL_CASE(kIdentity, v);
-    PL_CASE(kRelu, relu(v));
-    PL_CASE(kClamp, clamp(v, low, high));
-    PL_CASE(kHardGate, v * clamp(fma(v, a, b), low, high));
-    PL_CASE(kLeaky, if_less(v, splat(0), v * a, v));
-    PL_CASE(kRamp, clamp(fma(v, a, b), low, high));
-    PL_CASE(kSigmoid, sigmoid(v));
-    PL_CASE(kSwish, gated(v, v * a));
-    PL_CASE(kGelu, gelu(v));
-    PL_CASE(kGeluTanh, gelu_tanh(v));
-    PL_CASE(kTanh, tanh(v));
-    PL_CASE(kMish, mish(v));
-    PL_CASE(kErf, erf(v));
-    PL_CASE(kExp, exp(v));
-    PL_CASE(kSqrt, sqrt(v));
-    PL_CASE(kRsqrt, splat(1) / sqrt(v));
-    PL_CASE(kSquare, v * v);
-    PL_CASE(kAbs, abs(v));
-    PL_CASE(kReciprocal, splat(1) / v);
-  }
-#undef PL_CASE
+#define PL_ROW(kind, ...) \
+  case kind:              \
+    return map_span(f, x, y, count, [=](Vec v) PL_LAMBDA { return formula<kind>(v, a, b, low, high); });
+  switch (f.kind) { PL_ACTIVATIONS(PL_ROW) }
+#undef PL_ROW
 }
 
 void activate(const Activation& f, const float* x, float* y, Index count, Threads& threads) {

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "activations.h"
+
 namespace pl {
 
 using Index = std::ptrdiff_t;
@@ -19,27 +21,9 @@ struct Threads {
   bool (*stopped)(Threads& self, int thread);
 };
 
-enum ActivationKind {
-  kIdentity,
-  kRelu,      // 0 for NaN, as in Paddle
-  kClamp,     // clamp(x, low, high)
-  kHardGate,  // x * clamp(a * x + b, low, high)
-  kLeaky,     // x < 0 ? a * x : x
-  kRamp,      // clamp(a * x + b, low, high)
-  kSigmoid,
-  kSwish,  // x * sigmoid(a * x)
-  kGelu,
-  kGeluTanh,
-  kTanh,
-  kMish,
-  kErf,
-  kExp,
-  kSqrt,
-  kRsqrt,
-  kSquare,
-  kAbs,
-  kReciprocal,
-};
+#define PL_ROW(kind, ...) kind,
+enum ActivationKind { PL_ACTIVATIONS(PL_ROW) };
+#undef PL_ROW
 
 // step * round(clamp(factor * x, low, high)), as a quantised model asks; nothing if factor is 0
 struct Levels {

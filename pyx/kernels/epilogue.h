@@ -36,19 +36,20 @@ PL_INLINE void activate_registers(int steps, const Activation& f, Vec (&x)[Count
   const int kind = steps & ~kThenLevels;
   if (kind == kRelu) {
     PL_UNROLL
-    for (int i = 0; i < Count; ++i) x[i] = relu(x[i]);
+    for (int i = 0; i < Count; ++i) x[i] = formula<kRelu>(x[i]);
   } else if (kind == kClamp) {
     const Vec low = splat(f.low), high = splat(f.high);
     PL_UNROLL
-    for (int i = 0; i < Count; ++i) x[i] = clamp(x[i], low, high);
+    for (int i = 0; i < Count; ++i) x[i] = formula<kClamp>(x[i], splat(0), splat(0), low, high);
   } else if (kind == kHardGate) {
+    // x times the ramp, with the shift added in the same step.
     const Vec a = splat(f.a), b = splat(f.b), low = splat(f.low), high = splat(f.high), shift = splat(f.shift);
     PL_UNROLL
-    for (int i = 0; i < Count; ++i) x[i] = fma(x[i], clamp(fma(x[i], a, b), low, high), shift);
+    for (int i = 0; i < Count; ++i) x[i] = fma(x[i], formula<kRamp>(x[i], a, b, low, high), shift);
   } else if (kind == kLeaky) {
     const Vec a = splat(f.a);
     PL_UNROLL
-    for (int i = 0; i < Count; ++i) x[i] = if_less(x[i], splat(0), x[i] * a, x[i]);
+    for (int i = 0; i < Count; ++i) x[i] = formula<kLeaky>(x[i], a);
   }
   if (steps & kThenLevels) {
     PL_UNROLL

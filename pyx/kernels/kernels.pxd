@@ -12,9 +12,9 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         int count
         bint (*stopped)(Threads&, int thread) noexcept
 
+    # Those rows of activations.h that compiled operators single out.
     enum:
-        kIdentity, kRelu, kClamp, kHardGate, kLeaky, kRamp, kSigmoid, kSwish, kGelu, kGeluTanh, kTanh, kMish, kErf
-        kExp, kSqrt, kRsqrt, kSquare, kAbs, kReciprocal
+        kIdentity, kRelu, kClamp, kHardGate, kSigmoid, kTanh, kExp, kSqrt, kSquare, kAbs
     enum:
         kAdd, kSubtract, kMultiply, kDivide, kMaximum, kMinimum, kPrelu
     enum:

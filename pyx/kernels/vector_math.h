@@ -40,11 +40,6 @@ PL_INLINE Vec exp(Vec x, float least = -110.f) {
   return times_power_of_two(polynomial(r, 1.f, 1.f, 0.5f, 0.166665323f, 0.0416664737f, 0.00836855918f, 0.00139337f), n);
 }
 
-PL_INLINE Vec sigmoid(Vec x) { return splat(1) / (splat(1) + exp(splat(0) - x)); }
-
-// x * sigmoid(gate)
-PL_INLINE Vec gated(Vec x, Vec gate) { return x / (splat(1) + exp(splat(0) - gate)); }
-
 PL_INLINE Vec tanh(Vec x) {
   const Vec near_zero = x * polynomial(x * x, 1.f, -1.f / 3, 2.f / 15, -17.f / 315, 62.f / 2835);
   return if_less(abs(x), splat(0.3f), near_zero, splat(1) - splat(2) / (exp(x + x) + splat(1)));
@@ -63,18 +58,16 @@ PL_INLINE Vec erf(Vec x) {
   return if_less(abs(x), splat(0.35f), near_zero, if_less(x, splat(0), splat(0) - far, far));
 }
 
-PL_INLINE Vec gelu(Vec x) {
-  const Vec tail = splat(0.5f) * erfc_positive(abs(x) * splat(0.707106781f));
-  return x * if_less(x, splat(0), tail, splat(1) - tail);
+// A function for each row of activations.h.
+template <int Kind>
+PL_INLINE Vec formula(Vec x, Vec a = splat(0), Vec b = splat(0), Vec low = splat(0), Vec high = splat(0)) {
+#define PL_ROW(kind, ...) \
+  if constexpr (Kind == kind) { __VA_ARGS__ }
+  PL_ACTIVATIONS(PL_ROW)
+#undef PL_ROW
 }
 
-PL_INLINE Vec gelu_tanh(Vec x) { return gated(x, x * fma(x * x, splat(0.0713548163f), splat(1.59576912f))); }
-
-PL_INLINE Vec mish(Vec x) {
-  const Vec e = exp(min(splat(20), x));
-  const Vec n = e * (e + splat(2));
-  return x * (n / (n + splat(2)));
-}
+PL_INLINE Vec sigmoid(Vec x) { return formula<kSigmoid>(x); }
 
 template <class Combine>
 PL_INLINE float across_lanes(Vec x, const Combine& combine) {

@@ -5,10 +5,9 @@ and `post_shift`, then `levels` (factor, low, high, step), which rounds as a qua
 added before the activation, or last if `residual_last` is set.
 """
 
-import math
-
 import numpy as np
 
+from paddle_lite_py._native.formulas import KINDS, evaluate
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
 
@@ -19,34 +18,42 @@ from paddle_lite_py._native.values cimport Number, Tensor, fail, is_integer, kBo
 
 cdef double FLOAT_MAX = 3.4028234663852886e38
 
-# Each type's kernel, and its (a, b, low, high) from the attributes.
+# From here up, mish's threshold changes nothing that a float holds.
+cdef double HARMLESS_THRESHOLD = 10
+
+
+cdef tuple mish_form(double threshold):
+    return "kMishWithThreshold" if threshold < HARMLESS_THRESHOLD else "kMish", threshold, 0, 0, 0
+
+
+# Each type's row of kernels/activations.h, and its (a, b, low, high) from the attributes.
 cdef dict FORMS = {
-    "relu": lambda get: (k.kRelu, 1, 0, 0, 0),
-    "relu6": lambda get: (k.kClamp, 1, 0, 0, get("threshold", 6.0)),
-    "brelu": lambda get: (k.kClamp, 1, 0, get("t_min", 0.0), get("t_max", 24.0)),
-    "clip": lambda get: (k.kClamp, 1, 0, get("min", -FLOAT_MAX), get("max", FLOAT_MAX)),
-    "leaky_relu": lambda get: (k.kLeaky, get("alpha", 0.02), 0, 0, 0),
-    "hard_sigmoid": lambda get: (k.kRamp, get("slope", 0.2), get("offset", 0.5), 0, 1),
+    "relu": lambda get: ("kRelu", 1, 0, 0, 0),
+    "relu6": lambda get: ("kClamp", 1, 0, 0, get("threshold", 6.0)),
+    "brelu": lambda get: ("kClamp", 1, 0, get("t_min", 0.0), get("t_max", 24.0)),
+    "clip": lambda get: ("kClamp", 1, 0, get("min", -FLOAT_MAX), get("max", FLOAT_MAX)),
+    "leaky_relu": lambda get: ("kLeaky", get("alpha", 0.02), 0, 0, 0),
+    "hard_sigmoid": lambda get: ("kRamp", get("slope", 0.2), get("offset", 0.5), 0, 1),
     "hard_swish": lambda get: (
-        k.kHardGate,
+        "kHardGate",
         1 / get("scale", 6.0),
         get("offset", 3.0) / get("scale", 6.0),
         0,
         get("threshold", 6.0) / get("scale", 6.0),
     ),
-    "swish": lambda get: (k.kSwish, get("beta", 1.0), 0, 0, 0),
-    "silu": lambda get: (k.kSwish, 1, 0, 0, 0),
-    "gelu": lambda get: (k.kGeluTanh if get("approximate", False) else k.kGelu, 1, 0, 0, 0),
-    "sigmoid": lambda get: (k.kSigmoid, 1, 0, 0, 0),
-    "tanh": lambda get: (k.kTanh, 1, 0, 0, 0),
-    "mish": lambda get: (k.kMish, get("threshold", 20.0), 0, 0, 0),
-    "erf": lambda get: (k.kErf, 1, 0, 0, 0),
-    "exp": lambda get: (k.kExp, 1, 0, 0, 0),
-    "sqrt": lambda get: (k.kSqrt, 1, 0, 0, 0),
-    "rsqrt": lambda get: (k.kRsqrt, 1, 0, 0, 0),
-    "square": lambda get: (k.kSquare, 1, 0, 0, 0),
-    "abs": lambda get: (k.kAbs, 1, 0, 0, 0),
-    "reciprocal": lambda get: (k.kReciprocal, 1, 0, 0, 0),
+    "swish": lambda get: ("kSwish", get("beta", 1.0), 0, 0, 0),
+    "silu": lambda get: ("kSwish", 1, 0, 0, 0),
+    "gelu": lambda get: ("kGeluTanh" if get("approximate", False) else "kGelu", 1, 0, 0, 0),
+    "sigmoid": lambda get: ("kSigmoid", 1, 0, 0, 0),
+    "tanh": lambda get: ("kTanh", 1, 0, 0, 0),
+    "mish": lambda get: mish_form(get("threshold", 20.0)),
+    "erf": lambda get: ("kErf", 1, 0, 0, 0),
+    "exp": lambda get: ("kExp", 1, 0, 0, 0),
+    "sqrt": lambda get: ("kSqrt", 1, 0, 0, 0),
+    "rsqrt": lambda get: ("kRsqrt", 1, 0, 0, 0),
+    "square": lambda get: ("kSquare", 1, 0, 0, 0),
+    "abs": lambda get: ("kAbs", 1, 0, 0, 0),
+    "reciprocal": lambda get: ("kReciprocal", 1, 0, 0, 0),
 }
 ACTIVATION_TYPES = frozenset(FORMS)
 EPILOGUE_ATTRS = ("activation", "activation_attrs", "post_scale", "post_shift", "levels", "residual_last")
@@ -55,7 +62,8 @@ EPILOGUE_ATTRS = ("activation", "activation_attrs", "post_scale", "post_shift", 
 cdef Activation activation_of(form, double scale, double shift, levels) except *:
     cdef Activation f
     f.levels.factor, f.levels.low, f.levels.high, f.levels.step = levels or (0, 0, 0, 0)
-    f.kind, f.a, f.b, f.low, f.high = form
+    name, f.a, f.b, f.low, f.high = form
+    f.kind = KINDS[name]
     f.scale, f.shift = scale, shift
     if f.kind == k.kHardGate:
         # The gate absorbs the scale, which saves a multiplication for each value.
@@ -64,7 +72,7 @@ cdef Activation activation_of(form, double scale, double shift, levels) except *
     return f
 
 
-cdef tuple IDENTITY = (k.kIdentity, 1, 0, 0, 0)
+cdef tuple IDENTITY = ("kIdentity", 1, 0, 0, 0)
 
 
 cdef Activation fused_activation(dict attrs) except *:
@@ -83,48 +91,8 @@ cdef dict without_epilogue(dict attrs):
     return {name: value for name, value in attrs.items() if name not in EPILOGUE_ATTRS}
 
 
-cdef erf(x):
-    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
-
-
-cdef evaluate_form(form, x):
-    """The kernel's function in NumPy, for the data types that have no kernel."""
-    kind, a, b, low, high = form
-    if kind == k.kRelu:
-        return np.fmax(x, 0)
-    if kind == k.kClamp and x.dtype.kind in "iu":
-        limits = np.iinfo(x.dtype)
-        return np.clip(x, int(max(low, limits.min)), int(min(high, limits.max)))
-    if kind == k.kClamp:
-        return np.minimum(np.maximum(x, low), high)
-    if kind == k.kHardGate:
-        return x * np.clip(a * x + b, low, high)
-    if kind == k.kLeaky:
-        return np.where(x < 0, a * x, x)
-    if kind == k.kRamp:
-        return np.clip(a * x + b, low, high)
-    if kind == k.kSigmoid:
-        return 1 / (1 + np.exp(-x))
-    if kind == k.kSwish:
-        return x / (1 + np.exp(-a * x))
-    if kind == k.kGelu:
-        return x * (1 + erf(x * math.sqrt(0.5))) / 2
-    if kind == k.kGeluTanh:
-        return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
-    if kind == k.kMish:
-        return x * np.tanh(np.where(x > a, x, np.log1p(np.exp(x))))
-    if kind == k.kErf:
-        return erf(x)
-    if kind == k.kRsqrt:
-        return 1 / np.sqrt(x)
-    if kind == k.kReciprocal:
-        return 1 / x
-    simple = {k.kTanh: np.tanh, k.kExp: np.exp, k.kSqrt: np.sqrt, k.kSquare: np.square, k.kAbs: np.abs}
-    return simple[kind](x) if kind in simple else x
-
-
 cdef activate_array(Activation f, x):
-    return after_function(f, evaluate_form((f.kind, f.a, f.b, f.low, f.high), x))
+    return after_function(f, evaluate(x, f.kind, f.a, f.b, f.low, f.high))
 
 
 cdef after_function(Activation f, x):
@@ -173,9 +141,7 @@ cdef class Unary(PlannedOperator):
         if self.parameters.kind == k.kAbs and self.takes_integers():
             self.for_integers.set_magnitude(self.x.dtype)
             return 0
-        # The kernel has no threshold, which changes nothing from 10 up.
-        cdef bint has_threshold = self.parameters.kind == k.kMish and self.parameters.a < 10
-        return self.use_numpy() if has_threshold or not self.takes_floats() else 0
+        return 0 if self.takes_floats() else self.use_numpy()
 
     cdef int execute(self) except -1 nogil:
         if self.x.dtype != kFloat32:
@@ -188,7 +154,8 @@ cdef class Unary(PlannedOperator):
         x = self.input("X")
         if x.dtype.kind in "iub" and not self.keeps_integers():
             x = x.astype(np.float32)
-        self.set_output("Out", after_function(self.parameters, evaluate_form(self.form(), x)))
+        name, *numbers = self.form()
+        self.set_output("Out", after_function(self.parameters, evaluate(x, KINDS[name], *numbers)))
 
 
 cdef class Clip(Unary):
@@ -196,7 +163,7 @@ cdef class Clip(Unary):
     cdef double least, most
 
     def form(self):
-        return k.kClamp, 1, 0, self.least, self.most
+        return "kClamp", 1, 0, self.least, self.most
 
     cdef int connect(self) except -1:
         self.low, self.high = self.number("min", "Min", -FLOAT_MAX), self.number("max", "Max", FLOAT_MAX)

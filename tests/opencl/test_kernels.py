@@ -189,3 +189,7 @@ STATISTICS = {"Scale": noise(6), "Bias": noise(6, seed=1), "Mean": noise(6, seed
 )
 def test_operator(agrees, op_type, feeds, weights, attrs):
     agrees(*single(op_type, feeds, weights, **attrs))
+
+
+def test_mish_with_a_threshold(agrees):
+    agrees(*single("mish", {"X": 3 * noise(41)}, threshold=0.5))

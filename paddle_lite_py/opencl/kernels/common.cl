@@ -27,9 +27,6 @@ typedef struct { int size, stride, dilation, pad; } Window;
 typedef struct { float factor, low, high, step; } Levels;
 typedef struct { int kind; float a, b, low, high, scale, shift; Levels levels; } Activation;
 
-enum { IDENTITY, RELU, CLAMP, HARD_GATE, LEAKY, RAMP, SIGMOID, SWISH, GELU, GELU_TANH, TANH, MISH, ERF, EXP, SQRT,
-       RSQRT, SQUARE, ABS, RECIPROCAL };
-
 #if PTX
 // NVIDIA's vloada_half4 and vstorea_half4 move one value at a time.
 INLINE float2 unpack(uint pair) {
@@ -106,48 +103,3 @@ INLINE float4 bounded(float4 x, float low, float high) {
 }
 INLINE float4 larger(float4 a, float4 b) { return select(a, b, (b > a) | (b != b)); }
 INLINE float4 smaller(float4 a, float4 b) { return select(a, b, (b < a) | (b != b)); }
-
-// Out of line, or every store of an unrolled tile would carry a copy.
-__attribute__((noinline)) float transcendental(float x, int kind, float a) {
-  switch (kind) {
-    case SIGMOID: return 1.f / (1.f + exp(-x));
-    case SWISH: return x / (1.f + exp(-a * x));
-    case GELU: return 0.5f * x * erfc(-0.707106781f * x);
-    case GELU_TANH: return x / (1.f + exp(-x * (0.0713548163f * x * x + 1.59576912f)));
-    case TANH: return tanh(x);
-    case MISH: return x * tanh(log1p(exp(fmin(x, 20.f))));
-    case ERF: return erf(x);
-    case EXP: return exp(x);
-    case SQRT: return sqrt(x);
-    case RSQRT: return rsqrt(x);
-    case SQUARE: return x * x;
-    case ABS: return fabs(x);
-    default: return 1.f / x;
-  }
-}
-
-INLINE float4 activate(float4 x, Activation f) {
-  if (f.kind == RELU) {
-    x = fmax(x, 0.f);
-  } else if (f.kind == CLAMP) {
-    x = bounded(x, f.low, f.high);
-  } else if (f.kind == HARD_GATE || f.kind == RAMP) {
-    const float4 ramp = bounded(x * f.a + f.b, f.low, f.high);
-    x = f.kind == RAMP ? ramp : x * ramp;
-  } else if (f.kind == LEAKY) {
-    x = select(x, x * f.a, x < 0.f);
-  } else if (f.kind != IDENTITY) {
-    x = (float4)(transcendental(x.x, f.kind, f.a), transcendental(x.y, f.kind, f.a), transcendental(x.z, f.kind, f.a),
-                 transcendental(x.w, f.kind, f.a));
-  }
-  // Adding -0 leaves both zeros as they are.
-  x = x * f.scale + (f.shift == 0.f ? -0.f : f.shift);
-  if (f.levels.factor != 0.f) x = rint(bounded(x * f.levels.factor, f.levels.low, f.levels.high)) * f.levels.step;
-  return x;
-}
-
-// What follows the bias in a convolution or a product. A missing residual is 0.
-INLINE float4 epilogue(float4 sum, float4 residual, int residual_last, Activation f) {
-  const float4 activated = activate(residual_last ? sum : sum + residual, f);
-  return residual_last ? activated + residual : activated;
-}

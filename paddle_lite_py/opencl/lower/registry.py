@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..._native.block import is_plannable
+from ..._native.formulas import KINDS
 from ..._native.operator import Operator
 from ..context import DeviceContext
 from ..plan import Plan, Tensor
@@ -116,8 +117,7 @@ class Loop(NamedTuple):
     strides: list[list[int]]
 
 
-_ACTIVATION_KINDS = 19
-IDENTITY = (0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
+IDENTITY = (KINDS["kIdentity"], 1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
 POINT = Window(1, 1, 1, 0)
 
 
@@ -125,8 +125,6 @@ def packed_activation(
     *, kind: int, a: float, b: float, low: float, high: float, scale: float, shift: float, levels: Struct
 ) -> tuple[float, ...]:
     """The Activation of common.cl."""
-    if kind >= _ACTIVATION_KINDS:
-        raise Unsupported
     return kind, a, b, low, high, scale, shift, *_packed_levels(**levels)
 
 
