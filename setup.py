@@ -22,6 +22,8 @@ KERNEL_HOST = "context"
 BASE_FLAGS = ["/std:c++17"] if WINDOWS else ["-std=c++17", "-O2", "-g0", "-fvisibility=hidden"]
 # Cython takes the offset of an operator's weak references in a struct that also has C++ members.
 BASE_FLAGS += [] if WINDOWS else ["-Wno-invalid-offsetof"]
+# GCC cannot see that a shape holds as many sizes as its rank.
+BASE_FLAGS += [] if WINDOWS else ["-Wno-maybe-uninitialized"]
 # For tools/test_sanitizers.sh. Kernels form pointers outside their buffers, to prefetch and to pad.
 SANITIZER_FLAGS = (
     ["-fsanitize=address,undefined", "-fno-sanitize=pointer-overflow", "-fno-sanitize-recover=all", "-DPL_SANITIZE"]
@@ -29,11 +31,7 @@ SANITIZER_FLAGS = (
     else []
 )
 BASE_FLAGS += [*SANITIZER_FLAGS, "-O1", "-g1"] if SANITIZER_FLAGS else []
-KERNEL_FLAGS = (
-    []
-    if WINDOWS
-    else ["-fno-wrapv", "-fno-math-errno", "-fno-strict-aliasing", "-Wno-uninitialized", "-Wno-maybe-uninitialized"]
-)
+KERNEL_FLAGS = [] if WINDOWS else ["-fno-wrapv", "-fno-math-errno", "-fno-strict-aliasing", "-Wno-uninitialized"]
 INSTRUCTION_SETS: dict[str, list[str]] = {"baseline": []}
 # A universal2 Python names two architectures, of which this machine's is built.
 if sysconfig.get_platform().replace("universal2", platform.machine()).endswith(("x86_64", "amd64")):
@@ -122,7 +120,7 @@ def extensions() -> list[Extension]:
         build_dir="build/cython",
         nthreads=(os.cpu_count() or 1) if sys.platform == "linux" else 0,
         include_path=[declarations_as_package()],
-        compiler_directives={"language_level": 3, "auto_pickle": False},
+        compiler_directives={"language_level": 3, "auto_pickle": False, "autotestdict": False},
     )
     for module in modules:
         module.depends = [str(header) for header in headers_of(Path(module.sources[0]))]

@@ -52,9 +52,7 @@ def step_times(translator: Path) -> None:
 
     for length in _LENGTHS:
         total, attention = 1e6 * (seconds(length) - seconds(length - _STEPS_AVERAGED)) / _STEPS_AVERAGED
-        print(
-            f"step {length:4}: {total:5.1f} µs, of which attention {attention:5.1f} and the rest {total - attention:5.1f}"
-        )
+        print(f"step {length:4}: {total:5.1f} µs; attention {attention:5.1f}, the rest {total - attention:5.1f}")
 
 
 def main() -> None:

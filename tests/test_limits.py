@@ -1,3 +1,4 @@
+import sys
 import tracemalloc
 
 import numpy as np
@@ -45,7 +46,6 @@ def bounds(dtype, *slots):
         ("overlap_add", {"X": X}, {"hop_length": HUGE}),
         ("interp_antialias", {"X": IMAGE}, {"out_h": 1 << 20, "out_w": 1 << 20}),
         ("roi_pool", {"X": IMAGE, "ROIs": ROIS}, {"pooled_width": HUGE}),
-        ("join_enlarged", {"X": IMAGE, "Others": IMAGE}, {"position": 0, "repeats": [1, 1, 1, 1 << 62]}),
         *[(name, {"X": COLUMN, "Y": ROW}, {}) for name in ("elementwise_add", "less_than", "matmul_v2", "kron")],
     ],
 )
@@ -91,19 +91,30 @@ def test_block_nesting():
         assemble(nested(65), {})
 
 
+def test_a_huge_enlargement_is_refused_by_its_shape():
+    with pytest.raises(pl.Error, match="differ outside axis 3"):
+        run_op("join_enlarged", {"X": IMAGE, "Others": IMAGE}, position=0, repeats=[1, 1, 1, 1 << 62])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
 @pytest.mark.parametrize("optimize", [False, True])
-@pytest.mark.parametrize(("op_type", "attr"), [("tile", "repeat_times"), ("expand_v2", "shape")])
-def test_a_failed_allocation_is_an_error(monkeypatch, optimize, op_type, attr):
-    def refuse(*arguments):
-        raise MemoryError("refused")
+@pytest.mark.parametrize("leaves_the_model", [False, True])
+@pytest.mark.parametrize(("op_type", "slot"), [("tile", "RepeatTimes"), ("expand_v2", "Shape")])
+def test_a_failed_allocation_is_an_error(optimize, leaves_the_model, op_type, slot):
+    import resource
 
     builder = Builder()
-    result = builder.op(op_type, {"X": builder.input("x", [2, 3])}, **{attr: [2, 2, 3]})
+    result = builder.op(op_type, {"X": builder.input("x", [2, 3]), slot: builder.input("sizes", [3], "int64")})
+    result = result if leaves_the_model else builder.op("reduce_sum", {"X": result}, dim=[1])
     predictor = pl.Predictor(builder.program(result), optimize=optimize)
-    with monkeypatch.context() as patch, pytest.raises(pl.Error, match="refused"):
-        patch.setattr(np, "empty", refuse)
-        predictor.run([X])
-    assert predictor.run([X])[0].shape[0] == 2
+    limits = resource.getrlimit(resource.RLIMIT_AS)
+    resource.setrlimit(resource.RLIMIT_AS, (1 << 34, limits[1]))
+    try:
+        with pytest.raises(pl.Error, match="out of memory"):
+            predictor.run(X, [3 << 28, 2, 3])
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+    assert predictor.run(X, [2, 2, 3])[0].shape[0] == 2
 
 
 def test_a_failed_allocation_while_loading_is_an_error(monkeypatch):

@@ -19,13 +19,3 @@ def aligned_shapes(x: Shape, y: Shape, axis: int = -1) -> tuple[Shape, Shape]:
     if not 0 <= start <= len(x) - len(y):
         raise Error(f"shape {list(y)} does not fit into {list(x)} at axis {axis}")
     return x, (1,) * start + y + (1,) * (len(x) - len(y) - start)
-
-
-def broadcast_shape(x: Shape, y: Shape) -> Shape:
-    """The result for two shapes of one rank."""
-    shape = []
-    for a, b in zip(x, y, strict=True):
-        if a != b and a != 1 and b != 1:
-            raise Error(f"shapes {list(x)} and {list(y)} do not broadcast")
-        shape.append(b if a == 1 else a)
-    return tuple(shape)

@@ -138,8 +138,6 @@ def fold_channel_affine(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 def _with_activation(op: OpDesc, producer: OpDesc | None) -> list[OpDesc] | None:
     if producer is None or has_epilogue(producer) or only_input(op) is None:
         return None
-    if op.type == "mish" and op.attrs.get("threshold", 20.0) < 10:
-        return None
     fused = redirected(producer, result_of(op))
     fused.attrs.update(activation=op.type, activation_attrs=op.attrs)
     return [fused]
@@ -239,13 +237,13 @@ def activate_elementwise(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 
 @rule(INTO_ELEMENTWISE, "scale")
 def scale_elementwise(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    return _with_post_scale(op, _elementwise_producer(graph, op, *_ELEMENTWISE, *ACTIVATION_TYPES - {"mish"}))
+    return _with_post_scale(op, _elementwise_producer(graph, op, *_ELEMENTWISE, *ACTIVATION_TYPES))
 
 
 @rule(INTO_ELEMENTWISE, "round_to_levels")
 def fold_levels(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     producer = _weighted_producer(graph, op.input("X")[0])
-    producer = producer or _elementwise_producer(graph, op, *_ELEMENTWISE, *ACTIVATION_TYPES - {"mish"})
+    producer = producer or _elementwise_producer(graph, op, *_ELEMENTWISE, *ACTIVATION_TYPES)
     if producer is None or "levels" in producer.attrs or producer.attrs.get("residual_last"):
         return None
     fused = redirected(producer, result_of(op))

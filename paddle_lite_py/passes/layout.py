@@ -29,6 +29,8 @@ _TO_LAST = [0, 2, 3, 1]
 _TO_FIRST = [0, 3, 1, 2]
 # Up to this many channels, a convolution reads NCHW planes directly.
 _MAX_PLANAR_CHANNELS = 4
+# Others call the attribute data_layout.
+_WITH_DATA_FORMAT = ("pool2d", "prelu", "pad2d")
 
 
 def _existing_twin(graph: Graph, name: str) -> str | None:
@@ -87,11 +89,11 @@ def convolution(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     return _wrapped(graph, op, ["Input", "ResidualData"], data_format="NHWC")
 
 
-@rule(RULES, "pool2d", "prelu", "batch_norm", "affine_channel", "group_norm", "instance_norm", *INTERPOLATIONS)
+@rule(RULES, *_WITH_DATA_FORMAT, "batch_norm", "affine_channel", "group_norm", "instance_norm", *INTERPOLATIONS)
 def with_format_attr(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     if not is_nchw(op) or not _follows_twin(graph, op) or op.attrs.get("mode") == "element":
         return None
-    return _wrapped(graph, op, ["X"], **{"data_format" if op.type in ("pool2d", "prelu") else "data_layout": "NHWC"})
+    return _wrapped(graph, op, ["X"], **{"data_format" if op.type in _WITH_DATA_FORMAT else "data_layout": "NHWC"})
 
 
 @rule(RULES, *ACTIVATION_TYPES, "scale", "round_to_levels", "pow", "cast", "elu", "selu", "softplus", "softsign", "sum")

@@ -52,6 +52,8 @@ cdef class Memory:
     cdef char* data
     cdef Index length
     cdef bint read_only
+    # Its array has come back as an input, so more than one variable may hold that array.
+    cdef bint was_loaded
 
     def __getbuffer__(self, Py_buffer* view, int flags):
         PyBuffer_FillInfo(view, self, self.data, self.length, self.read_only, flags)
@@ -59,7 +61,10 @@ cdef class Memory:
 
 def is_unshared(array):
     """Whether the engine made this array, and nothing else can reach its items."""
-    return type(array.base) is Memory and (<Memory>array.base).buffer.is_private()
+    if type(array.base) is not Memory:
+        return False
+    cdef Memory memory = array.base
+    return memory.buffer.is_private() and not memory.was_loaded
 
 
 cdef int borrow(Value* value, owner, char* data) except -1:
@@ -87,6 +92,8 @@ cdef int load_array(Value* value, array, lod, bint keeps_stand_in=False) except 
     value.lod.clear()
     if lod:
         value.lod.set(lod)
+    if type(array.base) is Memory:
+        (<Memory>array.base).was_loaded = True
     flags = array.flags
     if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
         if keeps_stand_in and not any(array.strides):

@@ -115,6 +115,10 @@ cdef class Blend(ImageOperator):
         self.set_output("Out", activate_array(self.parameters.activation, y))
 
 
+cdef struct JoinParameters:
+    Index position
+
+
 cdef struct Repeats:
     Index down, across
 
@@ -126,8 +130,8 @@ cdef class JoinEnlarged(ImageOperator):
     """
 
     # The pair of each input, in the order of their channels.
-    cdef readonly vector[Repeats] repeats
-    cdef readonly Index position
+    cdef vector[Repeats] repeats
+    cdef readonly JoinParameters parameters
     cdef k.Join join
     cdef vector[k.Enlarged] parts
     cdef vector[TensorPointer] images
@@ -140,16 +144,16 @@ cdef class JoinEnlarged(ImageOperator):
 
     def prepare(self):
         self.formats.input_channels_last = self.formats.result_channels_last = True
-        self.position, count = self.attr("position"), len(self.inputs["Others"]) + 1
+        self.parameters.position, count = self.attr("position"), len(self.inputs["Others"]) + 1
         repeats = self.ints("repeats")
-        if len(repeats) != 2 * count or min(repeats) < 1 or not 0 <= self.position < count:
+        if len(repeats) != 2 * count or min(repeats) < 1 or not 0 <= self.parameters.position < count:
             raise Error(f"attribute repeats is {repeats}, for {count} inputs")
         for down, across in zip(repeats[::2], repeats[1::2]):
             self.repeats.push_back(Repeats(down, across))
 
     cdef int connect(self) except -1:
         self.x, self.y, self.images = self.argument("X"), self.result("Out"), self.arguments("Others")
-        self.images.insert(self.images.begin() + self.position, self.x)
+        self.images.insert(self.images.begin() + self.parameters.position, self.x)
         return 0
 
     cdef int infer(self) except -1 nogil:
@@ -171,13 +175,13 @@ cdef class JoinEnlarged(ImageOperator):
         if not self.takes_floats():
             return self.use_numpy()
         self.begin_plan()
-        join.position, join.count = self.position, self.images.size()
+        join.position, join.count = self.parameters.position, self.images.size()
         self.parts.resize(join.count)
         for index in range(join.count):
             image = self.images[index]
             describe_image(&self.parts[index].image, image.shape[1], image.shape[2], image.shape[3])
             self.parts[index].repeat_y, self.parts[index].repeat_x = self.repeats[index].down, self.repeats[index].across
-            if index != self.position:
+            if index != self.parameters.position:
                 image.accept_pitch()
         join.kernel, join.parts, join.work_per_pixel = self.kernels.join_rows, self.parts.data(), 8 * join.out.channels
         return self.finish_plan()
@@ -190,7 +194,7 @@ cdef class JoinEnlarged(ImageOperator):
 
     def compute_general(self):
         arrays = self.input_list("Others")
-        arrays.insert(self.position, self.input("X"))
+        arrays.insert(self.parameters.position, self.input("X"))
         self.set_output("Out", np.concatenate([_enlarged(array, self.repeats[at].down, self.repeats[at].across) for at, array in enumerate(arrays)], 3))
 
 

@@ -142,3 +142,15 @@ def test_predictors_of_a_hand_written_program_leave_its_scope_alone():
     pl.Executor(program).run_block(0)
     assert pl.Predictor(program).run(np.ones(1))[0] == 1
     assert np.asarray(program.scope.find_var("undeclared").get_tensor()) == -1
+
+
+def test_two_outputs_that_a_python_operator_passes_on_are_apart(monkeypatch):
+    class Twice(pl.ops.Operator):
+        def compute(self):
+            self.set_outputs("Out", [self.input("X")] * 2)
+
+    monkeypatch.setitem(pl.ops.registry, "twice", Twice)
+    builder = Builder()
+    names = [builder.declare(), builder.declare()]
+    builder.block.append_op("twice", {"X": builder.op("relu", {"X": builder.input("x", [3])})}, {"Out": names})
+    assert not np.shares_memory(*pl.Predictor(builder.program(*names)).run(noise(3)))

@@ -16,7 +16,6 @@ from types import FrameType
 
 import hypothesis
 import numpy as np
-from paddle_lite_py.ops.control_flow import While
 
 import paddle_lite_py as pl
 
@@ -36,6 +35,12 @@ ADDRESS_SPACE, OPENCL_ADDRESS_SPACE = 256 << 20, 1536 << 20
 PRODUCT = {"paddle_lite_py", "pyx"}
 FORK = multiprocessing.get_context("fork")
 CASES, RESULTS, LOOPS = range(3)
+
+
+def _runs_a_loop(frame: FrameType) -> bool:
+    if frame.f_code is not pl.Executor.run_block.__code__:
+        return False
+    return any(op.type == "while" for block in frame.f_locals["self"]._desc.blocks for op in block.ops)
 
 
 class EndlessLoop(BaseException):
@@ -84,7 +89,7 @@ class Campaign:
     def tick(self, number: int, frame: FrameType | None) -> None:
         # First, as Python drops an exception that is raised inside the collector's callback.
         self.wind_timers()
-        if any(each.f_code is While.compute.__code__ for each, _ in traceback.walk_stack(frame)):
+        if any(_runs_a_loop(each) for each, _ in traceback.walk_stack(frame)):
             raise EndlessLoop
         self.ticks += 1
         if self.ticks * self.tick_seconds > self.most_seconds:

@@ -130,11 +130,13 @@ def _blend(
 
 
 @lowers(JoinEnlarged)
-def _join_enlarged(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, formats: Formats) -> None:
+def _join_enlarged(
+    plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, formats: Formats, position: int
+) -> None:
     """How often each pixel is repeated follows from the shapes."""
     assert all(formats)
     parts, out, start = list(inputs.all("Others")), outputs["Out"], 0
-    parts.insert(operator.position, inputs["X"])
+    parts.insert(position, inputs["X"])
     for part in (part for part in parts if part.size):
         images, height, width, channels = part.shape
         dims = (images, height, out.shape[1] // height, width, out.shape[2] // width, channels)
