@@ -1,5 +1,7 @@
 from collections.abc import Set
 
+from typing_extensions import Self
+
 from .operator import Operator
 
 class Context:
@@ -10,14 +12,14 @@ class Context:
     instruction_set: str
     low_memory: bool
     arena_bytes: int
-    def __init__(
-        self,
+    def __new__(
+        cls,
         threads: int = 1,
         constants: Set[str] = ...,
         twin: Context | None = None,
         low_precision: bool = False,
         low_memory: bool = False,
-    ) -> None: ...
+    ) -> Self: ...
     def release_arena(self) -> None: ...
 
 def instruction_sets() -> list[str]: ...

@@ -3,4 +3,5 @@ from .planned import PlannedOperator
 
 def is_channels_last(operator: Operator, name: str, default: str = "NCHW") -> bool: ...
 
-class ImageOperator(PlannedOperator): ...
+class ImageOperator(PlannedOperator):
+    formats: dict[str, bool]

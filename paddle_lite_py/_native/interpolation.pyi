@@ -1,3 +1,6 @@
+from typing import Any
+
 from .image import ImageOperator
 
-class Interpolation(ImageOperator): ...
+class Interpolation(ImageOperator):
+    parameters: dict[str, Any]

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..framework import LoD, Scope, Variable
 from .typed import TensorType
 
-class Block(Protocol):
+class _Block(Protocol):
     scope: Scope
     def run(self) -> None: ...
 
@@ -22,7 +22,7 @@ class Operator:
     outputs: dict[str, list[str]]
     attrs: dict[str, Any]
     scope: Scope
-    _blocks: dict[int, Block]
+    _blocks: dict[int, _Block]
     _context: Any
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Operator:
     def scalar(self, name: str, slot: str, default: Any = ...) -> Any: ...
     def ints(self, name: str, *slots: str, default: Any = ...) -> list[int]: ...
     def dtype_attr(self, name: str = "dtype", default: Any = ...) -> np.dtype: ...
-    def block(self, name: str = "sub_block") -> Block: ...
+    def block(self, name: str = "sub_block") -> _Block: ...
     def set_output(self, slot: str, array: ArrayLike, lod: LoD | None = None) -> None: ...
     def set_outputs(self, slot: str, arrays: Iterable[ArrayLike], lods: Sequence[LoD] | None = None) -> None: ...
 

@@ -1,3 +1,6 @@
+from typing import Any
+
 from .image import ImageOperator
 
-class Pool2d(ImageOperator): ...
+class Pool2d(ImageOperator):
+    parameters: dict[str, Any]

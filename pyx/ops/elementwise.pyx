@@ -120,7 +120,7 @@ cdef class Binary(PlannedOperator):
         )
         return 0
 
-    def function(self, x, y):
+    def function(self, x, y, /):
         return BINARY[self.type][1](x, y)
 
     def compute_general(self):
@@ -156,7 +156,7 @@ cdef class Prelu(Binary):
         self.y_shape = shape
         return 0
 
-    def function(self, x, alpha):
+    def function(self, x, alpha, /):
         return np.where(x > 0, x, x * alpha)
 
 

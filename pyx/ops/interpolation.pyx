@@ -184,5 +184,5 @@ cdef class Interpolation(ImageOperator):
         self.set_output("Out", y)
 
 
-for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear"):
-    register(f"{method}_interp", f"{method}_interp_v2")(Interpolation)
+for _method in ("nearest", "linear", "bilinear", "bicubic", "trilinear"):
+    register(f"{_method}_interp", f"{_method}_interp_v2")(Interpolation)

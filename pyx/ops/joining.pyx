@@ -138,6 +138,9 @@ cdef int measure_concat(vector[TensorPointer]& parts, Numbers& axis, Joined* joi
 cdef int _merge_other_axes(Joined* joined, Dims shape) except -1 nogil:
     for axis in range(joined.shape.rank):
         if shape.rank != joined.shape.rank or (axis != joined.axis and differ(shape[axis], joined.shape[axis])):
+            if not shape.all_known() or not joined.shape.all_known():
+                # Either may turn out to be empty.
+                give_up()
             fail("shapes {} and {} differ outside axis {}", joined.shape, shape, joined.axis)
         if axis != joined.axis:
             joined.shape[axis] = either(joined.shape[axis], shape[axis])

@@ -61,7 +61,7 @@ def test_inspect():
     lines = output_of("inspect two").splitlines()
     assert lines[:3] == ["inputs", "  a: float32[-1, 3]", "  b: float32[-1, 3]"]
     assert "  weight w: float32[3] persistable" in lines
-    assert "  2 elementwise_sub(X=a, Y=b) -> Out=file {axis=-1}" in lines
+    assert "  2 elementwise_sub(X=a, Y=b) -> Out=file {axis=-1}  # file: float32[1, 3]" in lines
     summary = output_of("inspect two --summary").splitlines()
     assert summary == lines[: lines.index("block 0")]
     assert summary[-3] == "parameters: 3 in 12 bytes" and "1 tanh" in summary[-1]
