@@ -1,41 +1,52 @@
 """origin_program -> optimize_program. Private."""
 
+import importlib
+from typing import Any
+
 import numpy as np
 
 from ..framework import ProgramDesc, Scope
-from ..graph.graph import Graph
+from ..framework.locking import importing
 from ..graph.lifting import lift
 from ..graph.lowering import lower
-from . import attention, blend, branches, decomposed, einsum, epilogue, layout, loops, padding, quantized, simplify
+from . import blend, decomposed, epilogue, layout, simplify
 from .dead_code import drop_dead_code
 from .order import bring_readers_close
-from .rules import apply_rules
+from .rules import Rule, apply_rules
 
 
 def optimize(origin: ProgramDesc, scope: Scope) -> ProgramDesc:
     """A faster program with the same answers. The constants that it adds go into `scope`."""
     graph = lift(origin, scope)
-    has_blocks = len(origin.blocks) > 1
+    types = " ".join({op.type for block in origin.blocks for op in block.ops})
+    # Importing rules takes longer than applying them, so those that most models cannot use wait for one that can.
+    loops = _module("loops") if len(origin.blocks) > 1 else None
+    quantized = _module("quantized") if any(word in types for word in ("quantize", "abs_max", "levels")) else None
+    einsum: list[Rule] = _module("einsum").RULES if "einsum" in types else []
+    padding: list[Rule] = _module("padding").RULES if "pad3d" in types else []
+    attention: list[Rule] = _module("attention").RULES if "softmax" in types else []
+    lowering, marking = (quantized.LOWERING, quantized.MARKING) if quantized else ([], [])
     with np.errstate(all="ignore"):
-        if has_blocks:
-            apply_rules(graph, branches.RULES)
+        if loops:
+            apply_rules(graph, _module("branches").RULES)
         drop_dead_code(graph)
-        apply_rules(graph, simplify.RULES + quantized.LOWERING + decomposed.RULES + einsum.RULES + padding.RULES)
-        if has_blocks:
-            _tidy_loops(graph)
-        apply_rules(graph, simplify.RULES + attention.RULES + epilogue.INTO_WEIGHTED)
+        apply_rules(graph, simplify.RULES + lowering + decomposed.RULES + einsum + padding)
+        if loops:
+            # Before fusion, which would otherwise merge what does not change into what does.
+            apply_rules(graph, loops.RULES)
+            drop_dead_code(graph)
+            loops.hoist_invariants(graph)
+        apply_rules(graph, simplify.RULES + attention + epilogue.INTO_WEIGHTED)
         apply_rules(graph, layout.RULES + simplify.MOVEMENT)
         apply_rules(graph, blend.RULES)
-        apply_rules(graph, epilogue.INTO_ELEMENTWISE + quantized.MARKING + simplify.SHARING)
-        if has_blocks:
+        apply_rules(graph, epilogue.INTO_ELEMENTWISE + marking + simplify.SHARING)
+        if loops:
             loops.hoist_invariants(graph)
             apply_rules(graph, loops.GROWTH)
     bring_readers_close(graph)
     return lower(graph)
 
 
-def _tidy_loops(graph: Graph) -> None:
-    """Before fusion, which would otherwise merge what does not change into what does."""
-    apply_rules(graph, loops.RULES)
-    drop_dead_code(graph)
-    loops.hoist_invariants(graph)
+def _module(name: str) -> Any:
+    with importing:
+        return importlib.import_module(f"{__name__}.{name}")
