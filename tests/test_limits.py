@@ -126,3 +126,12 @@ def test_a_failed_allocation_while_loading_is_an_error(monkeypatch):
     monkeypatch.setattr(np, "empty", refuse)
     with pytest.raises(pl.Error, match="params bytes: out of memory"):
         pl.Loader().load_bytes(*files)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attr"),
+    [("bilinear_interp_v2", "out_w"), ("flatten_contiguous_range", "stop_axis"), ("p_norm", "axis")],
+)
+def test_the_least_integer_is_not_taken_for_an_unknown_size(op_type, attr):
+    with pytest.raises(pl.Error, match=f"operator {op_type}"):
+        run_op(op_type, {"X": IMAGE}, out_h=2, **{attr: -(1 << 63)})

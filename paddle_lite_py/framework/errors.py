@@ -23,8 +23,11 @@ class Error(Exception):
         super().__init__(*(printable(arg) if isinstance(arg, str) else arg for arg in args), **details)
 
 
-class Unknowable(Exception):
-    """A rule for the types of an operator's outputs needs something that only a run will tell."""
+class Unknowable(ArithmeticError):
+    """A rule for the types of an operator's outputs needs something that only a run will tell.
+
+    In a run it is a fault like any other: only a wildly negative attribute can look like an unknown size there.
+    """
 
 
 # What NumPy and Python raise when a model's slots, attributes or shapes make no sense.

@@ -10,7 +10,7 @@ from paddle_lite_py.framework.locking import importing
 from paddle_lite_py._native.cell cimport Cell, dtype_code
 from paddle_lite_py._native.operator cimport built_in_base, has_own_compute
 from paddle_lite_py._native.typed cimport size_code
-from paddle_lite_py._native.values cimport dims_of, kTensor, kUnset, same
+from paddle_lite_py._native.values cimport dims_of, fail, kTensor, kUnset, same
 
 cdef tuple DOTS_NAMES = ("", " bf16", " bf16 amx", " int8", " int8 amx")
 
@@ -120,6 +120,9 @@ cdef class CompiledOperator(Operator):
         """Give an output, unless it is null, its type. It takes the LoD of `lod_from` if the rows agree."""
         if result is NULL:
             return 0
+        if self.context is not None and not shape.all_known():
+            # In a run, only a wildly negative attribute can look like a symbol.
+            fail("the result would have shape {}", shape)
         result.describe(dims_of(1) if self._scalar_as_vector and shape.rank == 0 else shape, dtype)
         result.lod.clear()
         cdef Tensor* source = self.lod_source
