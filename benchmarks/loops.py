@@ -11,10 +11,11 @@ from paddle_lite_py.runtime import profiling
 
 from .compare import latency, ratio, workers
 from .engines import ENGINES, OURS
-from .worker import read_inputs, repeat
+from .worker import read_inputs
 
 # A step's time is that of the `_STEPS_AVERAGED` steps that end at it.
 _LENGTHS, _STEPS_AVERAGED = (100, 500, 1000), 50
+_RUNS = 15
 
 
 def peers_that_run(folder: Path) -> list[str]:
@@ -41,18 +42,24 @@ def compare(folders: list[Path], rounds: int) -> None:
 
 
 def step_times(translator: Path) -> None:
+    """From the times of a profile, which adds the same small cost to every step."""
     predictor, inputs = pl.Predictor(translator, threads=1), read_inputs(str(translator / "inputs.npz"))
-
-    def seconds(steps: int) -> np.ndarray:
-        """In all, and in attention."""
-        feeds = inputs | {"steps": np.array([steps])}
-        runs = profiling.record(predictor, feeds, 9)
-        attention = min(sum(event.seconds for event in run if event.types == "attention") for run in runs)
-        return np.array([min(repeat(predictor.run, feeds, 1.0)), attention])
-
+    runs = profiling.record(predictor, inputs | {"steps": np.array([max(_LENGTHS) + 1])}, _RUNS)
+    fastest = np.min([_steps_of(run) for run in runs], axis=0)
     for length in _LENGTHS:
-        total, attention = 1e6 * (seconds(length) - seconds(length - _STEPS_AVERAGED)) / _STEPS_AVERAGED
+        total, attention = 1e6 * fastest[length - _STEPS_AVERAGED : length].mean(0)
         print(f"step {length:4}: {total:5.1f} µs; attention {attention:5.1f}, the rest {total - attention:5.1f}")
+
+
+def _steps_of(run: list[profiling.Event]) -> list[tuple[float, float]]:
+    """For each step after the first, its seconds in all and in attention. A step ends by choosing a word."""
+    steps, ended, attention = [], None, 0.0
+    for event in run:
+        attention += event.seconds if event.types == "attention" else 0
+        if event.types == "arg_max":
+            steps += [] if ended is None else [(event.start - ended, attention)]
+            ended, attention = event.start, 0.0
+    return steps
 
 
 def main() -> None:

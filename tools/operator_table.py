@@ -16,7 +16,7 @@ INTRODUCTION = """\
 {count} operator types are registered, under Paddle 2's names. The readers translate Paddle 3's operators and
 Paddle-Lite's fused ones into these. `paddle-lite-py inspect MODEL` lists any that a model needs and that are missing.
 
-A family is a source file: `pyx/FAMILY.pyx` if it is compiled, else `paddle_lite_py/ops/FAMILY.py`.
+A family is a source file: `pyx/ops/FAMILY.pyx` if it is compiled, else `paddle_lite_py/ops/FAMILY.py`.
 `python tools/operator_table.py` writes this page.
 
 | Family | Runs as | About | Types |

@@ -44,7 +44,8 @@ class BufferRef {
   Buffer* get() const { return buffer_; }
   // Whether the holder may write into it unseen.
   bool is_private() const {
-    return buffer_ && !buffer_->owner && !buffer_->read_only && buffer_->references.load(std::memory_order_acquire) == 1;
+    return buffer_ && !buffer_->owner && !buffer_->read_only &&
+           buffer_->references.load(std::memory_order_acquire) == 1;
   }
 
   // Uninitialised bytes that start on a cache line. Returns false if there is no memory.

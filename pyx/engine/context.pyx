@@ -144,7 +144,7 @@ cdef class Context:
         return dots
 
     cdef void begin_kernels(self) noexcept:
-        """Until `end_kernels`, denormal numbers are zero, and an exception from a signal's handler stops the threads."""
+        """Until `end_kernels`, denormal numbers are zero, and a signal's handler that raises stops the threads."""
         # Python runs handlers on the main thread only.
         cdef bint watched = <unsigned long>PyThread_get_thread_ident() == _main_thread
         (<ThreadPool*>self.threads).watch(<Question>_handler_raised if watched else NULL, <void*>self)

@@ -92,7 +92,8 @@ struct Dims {
   bool all_known() const { return rank != kUnknownRank && std::all_of(begin(), end(), known); }
 
   bool differs_from(const Dims& other) const {
-    return rank != other.rank || !std::equal(begin(), end(), other.begin(), [](Index a, Index b) { return !differ(a, b); });
+    return rank != other.rank ||
+           !std::equal(begin(), end(), other.begin(), [](Index a, Index b) { return !differ(a, b); });
   }
 
   bool operator==(const Dims& other) const { return rank == other.rank && std::equal(begin(), end(), other.begin()); }

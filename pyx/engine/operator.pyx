@@ -224,7 +224,8 @@ cdef class Operator:
         if lod_level is None:
             source = self._type(self.lod_from) if self.lod_from in self._arguments else None
             lod_level = source.lod_level if source and shape and source.shape and source.shape[0] == shape[0] else 0
-        self._results[slot][index] = TensorType((1,) if self._scalar_as_vector and shape == () else shape, dtype, lod_level)
+        shape = (1,) if self._scalar_as_vector and shape == () else shape
+        self._results[slot][index] = TensorType(shape, dtype, lod_level)
 
     def _declare_as(self, slot, TensorType like, Py_ssize_t index=0):
         """For an output that is of this very type, items and all. None leaves it unknown."""

@@ -65,7 +65,8 @@ cdef class PlannedOperator(CompiledOperator):
             for cell in arguments.get(slot, ()):
                 self.node.data.push_back(&(<Cell>cell).tensor)
         self._loaded_variant = NOT_LOADED
-        self._has_constant_weights = context is not None and context.constants.issuperset(self.names_in(self.weight_slots))
+        weights = self.names_in(self.weight_slots)
+        self._has_constant_weights = context is not None and context.constants.issuperset(weights)
         return CompiledOperator.attach(self, arguments, results, context)
 
     cdef int make_plan(self) except -1 nogil:

@@ -96,7 +96,7 @@ cdef class Segment(Step):
             slot: [self._read(variable, operator, slot, at_plan_time) for variable in variables]
             for slot, variables in operator._input_vars.items()
         }
-        results = {slot: [cell_for(variable) for variable in variables] for slot, variables in operator._output_vars.items()}
+        results = {slot: [cell_for(each) for each in variables] for slot, variables in operator._output_vars.items()}
         # A constant among the outputs is a running statistic, which inference leaves alone.
         changing = [cell for cell in variables_in(results) if not self._cells.is_constant(cell.variable)]
         for cell in changing:

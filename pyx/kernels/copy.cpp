@@ -17,7 +17,8 @@ void copy_items(const Loop& loop, const char* from, char* to, Threads& threads) 
     for (Index r = 0; r < rows; ++r, target += to_row, source += from_row) {
       if (Size == 4 && to_step == Size && from_step == 0) {
         const Vec item = splat(*reinterpret_cast<const float*>(source));
-        each_vector(columns, [&](Index i, auto access) PL_LAMBDA { access.put(reinterpret_cast<float*>(target) + i, item); });
+        each_vector(columns,
+                    [&](Index i, auto access) PL_LAMBDA { access.put(reinterpret_cast<float*>(target) + i, item); });
       } else if (to_step != Size || from_step != Size) {
         for (Index i = 0; i < columns; ++i) std::memcpy(target + i * to_step, source + i * from_step, Size);
       } else if constexpr (Size % 4 == 0) {

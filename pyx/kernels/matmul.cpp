@@ -55,9 +55,8 @@ void attend_in_place(const Attention& p, Index index, Index query, float* scores
   multiply_row(q, matrix_at(p.keys, p.batch, index), p.keys, p.depth, p.length, p.alpha, scores);
   if (p.mask.data) {
     const float* mask = matrix_at(p.mask, p.batch, index) + query * p.mask.row;
-    each_vector(p.length, [&](Index i, auto access) PL_LAMBDA {
-      access.put(scores + i, access.get(scores + i) + access.get(mask + i));
-    });
+    each_vector(p.length, [&](Index i, auto access)
+                              PL_LAMBDA { access.put(scores + i, access.get(scores + i) + access.get(mask + i)); });
   }
   softmax_row(scores, scores, p.length);
   float* out = matrix_at(p.out, p.batch, index) + query * p.out.row;

@@ -35,8 +35,10 @@ PL_INLINE void sum_rows(const float* row, const float* matrix, Index stride, Ind
 
 void by_rows(const float* row, const float* matrix, Index stride, Index k, Index n, float alpha, float* out) {
   Index done = 0;
-  for (; done + 4 * kLanes <= n; done += 4 * kLanes) sum_rows<4>(row, matrix + done, stride, k, alpha, out + done, Whole{});
-  for (; done + 2 * kLanes <= n; done += 2 * kLanes) sum_rows<2>(row, matrix + done, stride, k, alpha, out + done, Whole{});
+  for (; done + 4 * kLanes <= n; done += 4 * kLanes)
+    sum_rows<4>(row, matrix + done, stride, k, alpha, out + done, Whole{});
+  for (; done + 2 * kLanes <= n; done += 2 * kLanes)
+    sum_rows<2>(row, matrix + done, stride, k, alpha, out + done, Whole{});
   each_vector(n - done, [&](Index i, auto access) PL_LAMBDA {
     sum_rows<1>(row, matrix + done + i, stride, k, alpha, out + done + i, access);
   });

@@ -56,7 +56,8 @@ cdef class Blend(ImageOperator):
     def prepare(self):
         self.formats.input_channels_last = self.formats.result_channels_last = True
         repeat_y, repeat_x = self.pair("repeat", [1, 1], 1)
-        self.parameters = BlendParameters(self.attr("gate_offset", 0.0), repeat_y, repeat_x, fused_activation(self.attrs))
+        gate_offset = self.attr("gate_offset", 0.0)
+        self.parameters = BlendParameters(gate_offset, repeat_y, repeat_x, fused_activation(self.attrs))
 
     cdef int connect(self) except -1:
         self.x, self.y = self.argument("X"), self.result("Out")
@@ -180,7 +181,8 @@ cdef class JoinEnlarged(ImageOperator):
         for index in range(join.count):
             image = self.images[index]
             describe_image(&self.parts[index].image, image.shape[1], image.shape[2], image.shape[3])
-            self.parts[index].repeat_y, self.parts[index].repeat_x = self.repeats[index].down, self.repeats[index].across
+            self.parts[index].repeat_y = self.repeats[index].down
+            self.parts[index].repeat_x = self.repeats[index].across
             if index != self.parameters.position:
                 image.accept_pitch()
         join.kernel, join.parts, join.work_per_pixel = self.kernels.join_rows, self.parts.data(), 8 * join.out.channels
@@ -195,7 +197,8 @@ cdef class JoinEnlarged(ImageOperator):
     def compute_general(self):
         arrays = self.input_list("Others")
         arrays.insert(self.parameters.position, self.input("X"))
-        self.set_output("Out", np.concatenate([_enlarged(array, self.repeats[at].down, self.repeats[at].across) for at, array in enumerate(arrays)], 3))
+        parts = [_enlarged(array, self.repeats[at].down, self.repeats[at].across) for at, array in enumerate(arrays)]
+        self.set_output("Out", np.concatenate(parts, 3))
 
 
 register("blend")(Blend)

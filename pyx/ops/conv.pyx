@@ -271,7 +271,9 @@ cdef class Conv2dTranspose(Convolution):
         self.output_size.read(wanted)
         if wanted.rank == 0:
             wanted = dims_of(plus(height, self.extra_rows), plus(width, self.extra_columns))
-        elif wanted.rank != 2 or not (_is_near(wanted[0], height, given.rows) and _is_near(wanted[1], width, given.columns)):
+        elif not (
+            wanted.rank == 2 and _is_near(wanted[0], height, given.rows) and _is_near(wanted[1], width, given.columns)
+        ):
             fail("attribute output_size is {}; expected {}, or up to a stride more", wanted, dims_of(height, width))
         self.flops = 2.0 * max(self.x.size, 0) * group_channels * given.rows.kernel * given.columns.kernel
         return self.declare_image(group_channels * given.groups, wanted[0], wanted[1])

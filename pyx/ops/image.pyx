@@ -48,7 +48,9 @@ cdef int check_window_pair(const char* name, Dims values, Index least) except -1
     cdef bint fits = values.rank == 2
     for axis in range(values.rank):
         fits = fits and (not known(values[axis]) or least <= values[axis] <= MAX_WINDOW_ATTR)
-    return 0 if fits else fail("attribute {} is {}; expected 2 values from {} to {}", name, values, least, MAX_WINDOW_ATTR)
+    if not fits:
+        fail("attribute {} is {}; expected 2 values from {} to {}", name, values, least, MAX_WINDOW_ATTR)
+    return 0
 
 
 cdef Index apply_padding(Window* window, Padding padding, Index size) noexcept nogil:
@@ -91,7 +93,8 @@ cdef class ImageOperator(PlannedOperator):
         if not all([0 <= pad <= MAX_WINDOW_ATTR for pad in paddings]):
             raise Error(f"attribute paddings is {paddings}")
         ones = (1, 1)
-        (rows.before, rows.after), (columns.before, columns.after) = resolve_padding(paddings, algorithm, ones, ones, ones)
+        both_axes = resolve_padding(paddings, algorithm, ones, ones, ones)
+        (rows.before, rows.after), (columns.before, columns.after) = both_axes
         rows.same = columns.same = algorithm == "SAME"
         return 0
 

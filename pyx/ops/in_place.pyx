@@ -140,7 +140,7 @@ cdef class SetValue(DynamicOperator):
         """Narrow the loop to the slice, and return the offset of its first item."""
         cdef Dims axes, starts, ends, steps
         cdef Dims strides = self.out.strides(), first = repeated(0, loop.rank)
-        cdef Index axis, offset = 0
+        cdef Index axis, size, offset = 0
         cdef Range kept
         self.axes.read(axes)
         self.starts.read(starts)
@@ -152,7 +152,8 @@ cdef class SetValue(DynamicOperator):
             fail("axes {}, starts {}, ends {} and steps {} do not fit", axes, starts, ends, steps)
         for position in range(axes.rank):
             axis = axis_of(axes[position], loop.rank)
-            resolve_range(starts[position], ends[position], steps[position], self.out.shape[axis], self.as_python, &kept)
+            size = self.out.shape[axis]
+            resolve_range(starts[position], ends[position], steps[position], size, self.as_python, &kept)
             loop.dims[axis], first[axis] = kept.length, kept.start if kept.length else 0
             loop.strides[0][axis] = kept.step * strides[axis] if kept.length > 1 else 0
         for axis in range(loop.rank):

@@ -154,7 +154,8 @@ cdef class Interpolation(ImageOperator):
         if not fits:
             fail("cannot resize {} to {}", self.sizes, self.counts)
         if shape.rank != 4:
-            return self.declare(self.y, shape.part(0, first) + self.counts + shape.part(first + self.sizes.rank), self.x.dtype)
+            shape = shape.part(0, first) + self.counts + shape.part(first + self.sizes.rank)
+            return self.declare(self.y, shape, self.x.dtype)
         self.measure_input()
         return self.declare_image(self.input_size.channels, self.counts[0], self.counts[1])
 

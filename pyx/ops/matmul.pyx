@@ -287,7 +287,8 @@ cdef class Matmul(PlannedOperator):
         cdef View c
         if not self.x.size or not self.takes_floats():
             return self.use_numpy()
-        given.batch, given.m, given.k, given.n = extents_of(self.batch), self.a.dims[-2], self.a.dims[-1], self.b.dims[-1]
+        given.batch = extents_of(self.batch)
+        given.m, given.k, given.n = self.a.dims[-2], self.a.dims[-1], self.b.dims[-1]
         c.dims = self.batch + dims_of(given.m, given.n)
         c.strides = dense_strides(c.dims)
         given.a, given.b = _strides_of(&self.a, self.batch.rank), _strides_of(&self.b, self.batch.rank)
@@ -342,7 +343,8 @@ cdef class Attention(PlannedOperator):
     lod_from = "Q"
 
     def prepare(self):
-        self.q_axes, self.k_axes = dims_from(self.ints("q_axes", default=[])), dims_from(self.ints("k_axes", default=[]))
+        self.q_axes = dims_from(self.ints("q_axes", default=[]))
+        self.k_axes = dims_from(self.ints("k_axes", default=[]))
         self.v_axes = dims_from(self.ints("v_axes", default=[]))
         self.out_axes = dims_from(self.ints("out_axes", default=[]))
         self.parameters.alpha = self.attr("alpha", 1.0)

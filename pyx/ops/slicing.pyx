@@ -169,7 +169,7 @@ cdef inline Index _clamped(Index position, Index size, bint backwards) noexcept 
 
 
 cdef int resolve_range(Index start, Index end, Index step, Index size, bint as_python, Range* result) except -1 nogil:
-    """Paddle's range along an axis of `size`. Unless it is `as_python`, going backwards an end of -1 is before the start."""
+    """Paddle's range along an axis. Going backwards, an end of -1 is before the start, unless it is `as_python`."""
     if step == 0:
         fail("a slice has a step of 0")
     if not (known(start) and known(end) and known(step) and known(size)):
@@ -219,7 +219,7 @@ cdef class Slice(StridedView):
                 # An index of -1 is saved as the range from -1 to 0.
                 end = size
             elif known(end) and known(size) and end < -max(size, 1) and not self.as_python:
-                # Paddle 2 raises any other end before the start to 0, so a backward slice stops short of the first item.
+                # Paddle 2 raises any other end before the start to 0, so a backward slice misses the first item.
                 end = 0
             resolve_range(starts[position], end, steps[position], size, self.as_python, &self.kept[axis])
         return 0

@@ -152,7 +152,8 @@ cdef class TensorArrayToTensor(ArrayOperator):
         if element is None or element.shape is None:
             return self._declare_as("Out", element)
         axis = normalize_axis(self.given_axis, element.rank + self.stacks)
-        self._declare("Out", (*element.shape[:axis], UNKNOWN, *element.shape[axis + (not self.stacks) :]), element.dtype)
+        after = element.shape[axis if self.stacks else axis + 1 :]
+        self._declare("Out", (*element.shape[:axis], UNKNOWN, *after), element.dtype)
 
     cdef int connect(self) except -1:
         self.lengths = self.optional_result("OutIndex")
@@ -194,7 +195,7 @@ cdef class TensorArrayToTensor(ArrayOperator):
             if shape.rank == expected.rank:
                 expected[axis] = shape[axis]
             if element.kind != kTensor or element.dtype != first.dtype or shape != expected:
-                fail("element {} does not fit element 0, in shape or in dtype: {} and {}", index, element.shape, first.shape)
+                fail("element {} ({}) does not fit the first ({}) in shape or dtype", index, element.shape, first.shape)
             total = plus(total, shape[axis])
         return total
 
