@@ -1,7 +1,9 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from runtime_programs import doubling_loop, get, put, small_network
-from support import noise
+from support import Builder, noise
 
 import paddle_lite_py as pl
 
@@ -77,3 +79,32 @@ def test_what_is_missing_is_named():
         program.origin_program.blocks[0].append_op(op_type, {}, {})
     with pytest.raises(pl.Error, match="unknown operators: alpha, zeta"):
         pl.Executor(program)
+
+
+def test_a_failed_run_leaves_the_state_as_it_was():
+    builder = Builder()
+    count = builder.weight(np.zeros(1, "float32"))
+    builder.block.append_op("increment", {"X": count}, {"Out": count}, step=1.0)
+    rows = builder.op("reshape2", {"X": builder.input("x", [-1])}, shape=[2])
+    predictor = pl.Predictor(builder.program(builder.op("elementwise_add", {"X": rows, "Y": count})))
+    with pytest.raises(pl.Error, match="cannot take shape"):
+        predictor.run(np.zeros(3))
+    assert predictor.run(np.zeros(2))[0].tolist() == [1, 1]
+
+
+def test_a_running_executor_refuses_a_second_thread(monkeypatch):
+    refusals = []
+
+    class Intrude(pl.ops.Operator):
+        pure = False
+
+        def compute(self):
+            with ThreadPoolExecutor(1) as pool:
+                refusals.append(pool.submit(executor.run_block).exception())
+
+    monkeypatch.setitem(pl.ops.registry, "intrude", Intrude)
+    program = pl.Program()
+    program.origin_program.blocks[0].append_op("intrude", {}, {})
+    executor = pl.Executor(program)
+    executor.run_block(0)
+    assert "another thread is running" in str(refusals[0])
