@@ -8,11 +8,12 @@ class Reduction(PlannedOperator):
     parameters: dict[str, Any]
 
 class Cumsum(PlannedOperator): ...
+class AlongAxis(PlannedOperator): ...
 
-class Softmax(PlannedOperator):
+class Softmax(AlongAxis):
     parameters: dict[str, Any]
 
-class LogSoftmax(PlannedOperator): ...
+class LogSoftmax(AlongAxis): ...
 
 class LayerNorm(PlannedOperator):
     parameters: dict[str, Any]

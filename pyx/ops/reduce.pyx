@@ -169,8 +169,9 @@ def softmax(x, axis):
     return weights / weights.sum(axis, keepdims=True)
 
 
-cdef class Softmax(PlannedOperator):
-    cdef readonly k.Axis parameters
+cdef class AlongAxis(PlannedOperator):
+    """Works along one axis of X, and keeps its shape and data type."""
+
     cdef Tensor* x
     cdef Tensor* y
     cdef Numbers given_axis
@@ -183,6 +184,10 @@ cdef class Softmax(PlannedOperator):
     cdef int infer(self) except -1 nogil:
         self.axis = self.given_axis.read_axis(self.x.shape.rank)
         return self.declare(self.y, self.x.shape, self.x.dtype)
+
+
+cdef class Softmax(AlongAxis):
+    cdef readonly k.Axis parameters
 
     cdef int plan(self) except -1 nogil:
         self.parameters = span_axes(self.x.shape, self.axis, self.axis + 1)
@@ -202,11 +207,7 @@ def log_softmax(x, axis):
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis, keepdims=True)), x.dtype)
 
 
-cdef class LogSoftmax(PlannedOperator):
-    cdef Tensor* x
-    cdef Tensor* y
-    cdef Numbers given_axis
-    cdef Index axis
+cdef class LogSoftmax(AlongAxis):
     cdef k.Axis span
     # Takes one number for each row from the items of that row.
     cdef k.Loop by_rows
@@ -216,14 +217,6 @@ cdef class LogSoftmax(PlannedOperator):
         self.identity = self.limited = fused_activation({})
         self.exponential = fused_activation({"activation": "exp"})
         self.limited.kind, self.limited.low, self.limited.high = k.kClamp, LEAST_EXPONENT, INFINITY
-
-    cdef int connect(self) except -1:
-        self.x, self.y, self.given_axis = self.argument("X"), self.result("Out"), self.numbers("axis", (), -1)
-        return 0
-
-    cdef int infer(self) except -1 nogil:
-        self.axis = self.given_axis.read_axis(self.x.shape.rank)
-        return self.declare(self.y, self.x.shape, self.x.dtype)
 
     cdef int plan(self) except -1 nogil:
         cdef k.Axis span = span_axes(self.x.shape, self.axis, self.axis + 1)

@@ -22,4 +22,8 @@ cdef class StridedView(PlannedOperator):
     cdef int plan_view(self, Dims dims, Dims strides, Index offset) except -1 nogil
 
 
+cdef class Broadcast(StridedView):
+    pass
+
+
 cdef int resolve_range(Index start, Index end, Index step, Index size, bint as_python, Range* result) except -1 nogil

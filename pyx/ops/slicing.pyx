@@ -131,7 +131,18 @@ cdef class ShufflePixels(StridedView):
         self.set_output("Out", grouped.swapaxes(1, 2).reshape(tuple_of(self.shape)).transpose(0, 2, 3, 1))
 
 
-cdef class ExpandV2(StridedView):
+cdef class Broadcast(StridedView):
+    """Repeats X to the shape that a subclass infers."""
+
+    cdef int plan(self) except -1 nogil:
+        cdef Dims strides = self.x.strides()
+        for axis in range(strides.rank):
+            if self.x.shape[axis] == 1:
+                strides[axis] = 0
+        return self.plan_view(self.y.shape, repeated(0, self.y.shape.rank - strides.rank) + strides, 0)
+
+
+cdef class ExpandV2(Broadcast):
     cdef Numbers wanted
 
     cdef int connect(self) except -1:
@@ -154,13 +165,6 @@ cdef class ExpandV2(StridedView):
         if not fits:
             fail("a tensor of shape {} cannot expand to {}", self.x.shape, dims)
         return self.declare(self.y, dims, self.x.dtype)
-
-    cdef int plan(self) except -1 nogil:
-        cdef Dims strides = self.x.strides()
-        for axis in range(strides.rank):
-            if self.x.shape[axis] == 1:
-                strides[axis] = 0
-        return self.plan_view(self.y.shape, repeated(0, self.y.shape.rank - strides.rank) + strides, 0)
 
 
 cdef inline Index _clamped(Index position, Index size, bint backwards) noexcept nogil:

@@ -13,7 +13,7 @@ from paddle_lite_py._native.cell cimport tuple_of
 from paddle_lite_py._native.items cimport Scalar, span_axes
 from paddle_lite_py._native.kernels cimport Axis, Index, Loop
 from paddle_lite_py._native.planned cimport PlannedOperator
-from paddle_lite_py._native.slicing cimport StridedView
+from paddle_lite_py._native.slicing cimport Broadcast, StridedView
 from paddle_lite_py._native.values cimport (
     Dims, Number, Numbers, Tensor, TensorPointer, Value, axis_of, differ, dims_of, fail, known, over, plus, repeated,
     times,
@@ -102,7 +102,7 @@ cdef class ExpandAs(Tile):
         return 0 if fits else fail("each dimension of the target must be a multiple of that of X")
 
 
-cdef class ExpandAsV2(StridedView):
+cdef class ExpandAsV2(Broadcast):
     cdef Tensor* target
     cdef Numbers wanted
 
@@ -128,13 +128,6 @@ cdef class ExpandAsV2(StridedView):
         if not fits:
             fail("a tensor of shape {} cannot be broadcast to {}", self.x.shape, shape)
         return self.declare(self.y, shape, self.x.dtype)
-
-    cdef int plan(self) except -1 nogil:
-        cdef Dims strides = self.x.strides()
-        for axis in range(strides.rank):
-            if self.x.shape[axis] == 1:
-                strides[axis] = 0
-        return self.plan_view(self.y.shape, repeated(0, self.y.shape.rank - strides.rank) + strides, 0)
 
 
 cdef class Flip(StridedView):
