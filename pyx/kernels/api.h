@@ -72,32 +72,9 @@ struct Gemm {
   float* scratch;  // narrow_scratch floats for each thread
 };
 
-// A batch of matrices. Batch dimensions that broadcast have stride 0.
-struct Matrices {
-  float* data;
-  Index batch[kMaxRank];
-  Index row, column;
-};
-
 struct Batch {
   int rank;
   Index dims[kMaxRank];
-};
-
-// c = alpha * a * b, where c has column stride 1
-struct BatchedMatmul {
-  Batch batch;
-  Index m, n, k;
-  Matrices a, b, c;
-  float alpha;
-};
-
-// out = softmax(alpha * q * keys + mask) * values, where keys is depth by length, and q and out have column stride 1
-struct Attention {
-  Batch batch;
-  Index queries, length, depth, value_depth;
-  Matrices q, keys, values, mask, out;
-  float alpha;
 };
 
 // Channels last, unless `channel` is not 1. With `ring` set, only that many rows exist, and row y is at y % ring.
@@ -209,13 +186,6 @@ struct Axis {
   Index outer, length, inner, pitch;
 };
 
-struct LayerNorm {
-  Index rows, length;
-  const float *x, *scale, *bias;  // scale and bias may be null
-  float *y, *mean, *variance;     // mean and variance may be null
-  float epsilon;
-};
-
 // A GRU's reset gate scales the hidden state before its product with the weights (Fluid), or the product (Paddle 2).
 enum CellKind { kSimpleCell, kLstm, kProjectedLstm, kGruResetBefore, kGruResetAfter };
 
@@ -258,10 +228,6 @@ struct Recurrence {
   X(Index, narrow_scratch, (int dots, Index k, Index n))                                                            \
   X(void, pack_narrow, (int dots, const MatrixSource&, float* packed))                                              \
   X(void, gemm, (const Gemm&, Threads&))                                                                            \
-  X(Index, matmul_scratch, (const BatchedMatmul&))                                                                  \
-  X(void, matmul, (const BatchedMatmul&, float* scratch, Threads&))                                                 \
-  X(Index, attention_scratch, (const Attention&))                                                                   \
-  X(void, attention, (const Attention&, float* scratch, Threads&))                                                  \
   X(void, choose_conv, (Conv&))                                                                                     \
   X(Index, packed_filter_size, (const Conv&))                                                                       \
   X(void, pack_filter, (const Conv&, const float* oihw, const float* scale, float* packed))                         \
@@ -276,13 +242,12 @@ struct Recurrence {
   X(void, copy, (const Loop&, Index item_size, const void* from, void* to, Threads&))                               \
   X(Index, reduce_scratch, (const Axis&))                                                                           \
   X(void, reduce, (int kind, const Axis&, const float* x, float* y, float* scratch, Threads&))                      \
-  X(void, softmax, (const Axis&, const float* x, float* y, Threads&))                                               \
-  X(void, layer_norm, (const LayerNorm&, Threads&))                                                                 \
   X(Index, recurrence_scratch, (const Recurrence&, Index sequences))                                                \
   X(void, recur, (const Recurrence* directions, Index count, const Sequences&, float* scratch, Threads&))
 
 struct Kernels {
   Index lanes;
+  const struct TransformerKernels* transformer;  // see transformer.h
 #define PL_FIELD(result, name, parameters) result(*name) parameters;
   PL_KERNELS(PL_FIELD)
 #undef PL_FIELD

@@ -56,26 +56,9 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         float input_factor
         float* scratch
 
-    struct Matrices:
-        float* data
-        Index batch[9]
-        Index row, column
-
     struct Batch:
         int rank
         Index dims[9]
-
-    struct BatchedMatmul:
-        Batch batch
-        Index m, n, k
-        Matrices a, b, c
-        float alpha
-
-    struct Attention:
-        Batch batch
-        Index queries, length, depth, value_depth
-        Matrices q, keys, values, mask, out
-        float alpha
 
     struct Image:
         float* data
@@ -143,16 +126,6 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
     struct Axis:
         Index outer, length, inner, pitch
 
-    struct LayerNorm:
-        Index rows, length
-        const float* x
-        const float* scale
-        const float* bias
-        float* y
-        float* mean
-        float* variance
-        float epsilon
-
     enum:
         kSimpleCell, kLstm, kProjectedLstm, kGruResetBefore, kGruResetAfter
 
@@ -192,10 +165,6 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         Index narrow_scratch(int dots, Index k, Index n) const
         void pack_narrow(int dots, const MatrixSource&, float* packed) const
         void gemm(const Gemm&, Threads&) const
-        Index matmul_scratch(const BatchedMatmul&) const
-        void matmul(const BatchedMatmul&, float* scratch, Threads&) const
-        Index attention_scratch(const Attention&) const
-        void attention(const Attention&, float* scratch, Threads&) const
         void choose_conv(Conv&) const
         Index packed_filter_size(const Conv&) const
         void pack_filter(const Conv&, const float* oihw, const float* scale, float* packed) const
@@ -207,5 +176,3 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         void reduce(int kind, const Axis&, const float* x, float* y, float* scratch, Threads&) const
         Index recurrence_scratch(const Recurrence&, Index sequences) const
         void recur(const Recurrence* directions, Index count, const Sequences&, float* scratch, Threads&) const
-        void softmax(const Axis&, const float* x, float* y, Threads&) const
-        void layer_norm(const LayerNorm&, Threads&) const

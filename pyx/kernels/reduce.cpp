@@ -2,6 +2,7 @@
 #include <cfloat>
 
 #include "epilogue.h"
+#include "transformer.h"
 
 namespace pl::PL_ISA {
 namespace {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common.h"
+#include "transformer.h"
 
 namespace pl::PL_ISA {
 

@@ -8,6 +8,7 @@ from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework.locking import importing
 
 from paddle_lite_py._native cimport kernels as k
+from paddle_lite_py._native cimport transformer as t
 from paddle_lite_py._native.activation cimport fused_activation
 from paddle_lite_py._native.cell cimport numpy_dtype
 from paddle_lite_py._native.items cimport RowKernel, cast_kernel, map_items, span_axes
@@ -194,7 +195,9 @@ cdef class Softmax(AlongAxis):
         return 0 if self.x.shape.rank and self.takes_floats() else self.use_numpy()
 
     cdef int execute(self) except -1 nogil:
-        self.kernels.softmax(self.parameters, self.x.floats(), self.y.floats(), self.context.threads[0])
+        t.transformer_kernels(self.kernels).softmax(
+            self.parameters, self.x.floats(), self.y.floats(), self.context.threads[0]
+        )
         return 0
 
     def compute_general(self):
@@ -257,7 +260,7 @@ cdef struct LayerNormParameters:
 
 cdef class LayerNorm(PlannedOperator):
     cdef readonly LayerNormParameters parameters
-    cdef k.LayerNorm args
+    cdef t.LayerNorm args
     cdef Index first_axis
     cdef Tensor* x
     cdef Tensor* y
@@ -299,7 +302,7 @@ cdef class LayerNorm(PlannedOperator):
     cdef int execute(self) except -1 nogil:
         self.args.x, self.args.y = self.x.floats(), self.y.floats()
         self.args.mean, self.args.variance = optional_floats(self.mean), optional_floats(self.variance)
-        self.kernels.layer_norm(self.args, self.context.threads[0])
+        t.transformer_kernels(self.kernels).layer_norm(self.args, self.context.threads[0])
         return 0
 
 

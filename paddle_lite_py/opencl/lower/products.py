@@ -6,7 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..._native.matmul import Attention, Fc, Matmul
+from ..._native.matmul import Fc
+from ..._native.products import Attention, Matmul
 from ..context import DeviceContext
 from ..plan import Plan, Tensor
 from .arithmetic import Strided

@@ -1,0 +1,41 @@
+# kernels/transformer.h, which documents these.
+
+from paddle_lite_py._native.kernels cimport Axis, Batch, Index, Kernels, Threads
+
+cdef extern from "kernels/transformer.h" namespace "pl" nogil:
+    struct Matrices:
+        float* data
+        Index batch[9]
+        Index row, column
+
+    struct BatchedMatmul:
+        Batch batch
+        Index m, n, k
+        Matrices a, b, c
+        float alpha
+
+    struct Attention:
+        Batch batch
+        Index queries, length, depth, value_depth
+        Matrices q, keys, values, mask, out
+        float alpha
+
+    struct LayerNorm:
+        Index rows, length
+        const float* x
+        const float* scale
+        const float* bias
+        float* y
+        float* mean
+        float* variance
+        float epsilon
+
+    cdef cppclass TransformerKernels:
+        Index matmul_scratch(const BatchedMatmul&) const
+        void matmul(const BatchedMatmul&, float* scratch, Threads&) const
+        Index attention_scratch(const Attention&) const
+        void attention(const Attention&, float* scratch, Threads&) const
+        void softmax(const Axis&, const float* x, float* y, Threads&) const
+        void layer_norm(const LayerNorm&, Threads&) const
+
+    const TransformerKernels* transformer_kernels(const Kernels* kernels)
