@@ -6,7 +6,7 @@ from libc.stdint cimport uint8_t, uint64_t
 
 cdef extern from "cache/checksum.h" namespace "pl" nogil:
     cdef cppclass Checksum:
-        Checksum(const uint8_t* data, size_t size) except +
+        Checksum(const uint8_t* data, size_t size, bint portable) except +
         uint64_t low, high
 
 
@@ -27,14 +27,14 @@ cdef extern from *:
     void trim_heap() nogil
 
 
-def checksum(data):
-    """16 bytes, for any contiguous buffer."""
+def checksum(data, bint portable=False):
+    """16 bytes, for any contiguous buffer. `portable` gives the same bytes without vector instructions."""
     cdef Py_buffer view
     cdef Checksum* found
     PyObject_GetBuffer(data, &view, PyBUF_SIMPLE)
     try:
         with nogil:
-            found = new Checksum(<const uint8_t*>view.buf, view.len)
+            found = new Checksum(<const uint8_t*>view.buf, view.len, portable)
     finally:
         PyBuffer_Release(&view)
     low, high = found.low, found.high

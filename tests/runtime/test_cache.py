@@ -181,12 +181,24 @@ def test_a_flipped_byte_anywhere_is_noticed(tmp_path):
 
 
 def test_the_checksum_tells_lengths_and_places():
-    inputs = [bytes(size) for size in range(2100)]
-    for at in range(520):
-        words = np.zeros(520, np.float32)
+    inputs = [bytes(size) for size in (*range(130), *range(4000, 4200), 8192)]
+    for at in range(2100):
+        words = np.zeros(2100, np.float32)
         words[at] = -0.0
         inputs.append(words.tobytes())
     assert len(set(map(checksum, inputs))) == len(inputs)
+
+
+def test_the_checksum_is_the_same_without_vector_instructions():
+    data = noise(5000).tobytes()
+    for size in (0, 1, 63, 4095, 4096, 4097, 8192, 19999):
+        assert checksum(data[1 : 1 + size]) == checksum(data[1 : 1 + size], portable=True)
+
+
+def test_a_file_of_several_huge_pages_is_read_back(tmp_path):
+    arrays = [noise(3), noise(700, 1001), np.zeros((0, 2)), np.array(True), noise(1 << 19), noise(5, 7).T]
+    files.write(str(tmp_path / "file"), {"arrays": arrays})
+    assert_same(files.read(str(tmp_path / "file")).contents["arrays"], arrays)
 
 
 DAMAGE = {

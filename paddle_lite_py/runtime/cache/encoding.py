@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import json
-import math
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,7 @@ def decode(text: bytes, items: memoryview) -> Any:
         kind, parts = found[_KIND], found["of"]
         if kind == "array":
             dtype, shape, offset = parts
-            return np.frombuffer(items, _dtype(dtype), math.prod(shape), offset).reshape(shape)
+            return np.ndarray(shape, _dtype(dtype), items, offset)
         return _BUILDERS[kind](parts)
 
     return json.loads(text, object_hook=revive)

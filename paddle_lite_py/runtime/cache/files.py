@@ -1,12 +1,11 @@
 """One file of the cache: written under another name and renamed, and checked whole before any of it is believed."""
 
-from __future__ import annotations
-
 import contextlib
 import mmap
 import os
 import struct
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from ..._native.caching import checksum
 from .encoding import ALIGNMENT, decode, encode
@@ -17,13 +16,14 @@ _HEAD = struct.Struct("<8s16sQ")
 _CHECKED_FROM = 24
 # Kernels may read a little past the end of an array.
 _TAIL_BYTES = 4096
+# A file that is written in whole huge pages stays in memory as such, and is then far cheaper to map.
+_HUGE_PAGE_BYTES = 2 << 20
 UNFINISHED = ".unfinished"
 
 
-class Mapped(NamedTuple):
-    contents: dict[str, Any]
-    checksum: str
-    mapping: mmap.mmap
+class Mapped:
+    def __init__(self, contents: dict[str, Any], checksum: str, mapping: mmap.mmap) -> None:
+        self.contents, self.checksum, self.mapping = contents, checksum, mapping
 
     def forget_pages(self) -> None:
         """They no longer count as this process's memory, until it uses them again."""
@@ -39,10 +39,8 @@ def write(path: str, contents: dict[str, Any]) -> None:
     unfinished = f"{path}.{os.urandom(4).hex()}{UNFINISHED}"
     try:
         with open(unfinished, "x+b") as stream:
-            for piece in (_HEAD.pack(_MAGIC, b"", len(text)) + text, *arrays):
-                stream.write(piece)  # type: ignore[arg-type]
-                stream.write(bytes(-stream.tell() % ALIGNMENT))
-            stream.write(bytes(_TAIL_BYTES))
+            pieces = [_HEAD.pack(_MAGIC, b"", len(text)) + text, *(array.reshape(-1).view("u1") for array in arrays)]
+            stream.writelines(_in_huge_pages(_padded(pieces)))
             stream.flush()
             with _map(stream.fileno()) as mapping:
                 head = _HEAD.pack(_MAGIC, checksum(memoryview(mapping)[_CHECKED_FROM:]), len(text))
@@ -51,6 +49,28 @@ def write(path: str, contents: dict[str, Any]) -> None:
         os.replace(unfinished, path)
     finally:
         remove(unfinished)
+
+
+def _padded(pieces: Iterable[Any]) -> Iterator[Any]:
+    for piece in pieces:
+        yield piece
+        yield bytes(-len(piece) % ALIGNMENT)
+    yield bytes(_TAIL_BYTES)
+
+
+def _in_huge_pages(pieces: Iterable[Any]) -> Iterator[memoryview]:
+    """The same bytes, cut anew. Each part is valid until the next is asked for."""
+    page, filled = memoryview(bytearray(_HUGE_PAGE_BYTES)), 0
+    for piece in pieces:
+        rest = memoryview(piece)
+        while rest:
+            count = min(len(rest), len(page) - filled)
+            page[filled : filled + count] = rest[:count]
+            rest, filled = rest[count:], filled + count
+            if filled == len(page):
+                yield page
+                filled = 0
+    yield page[:filled]
 
 
 def read(path: str) -> Mapped | None:
