@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from ..framework import Error, LoDTensor, Program, ProgramDesc, Scope, VarDesc
 from ..framework.access import hold
@@ -45,11 +45,14 @@ class Loader:
             return _finish(desc, weights)
 
 
-class ModelPath(NamedTuple):
+class ModelPath:
     """The arguments of `Loader.load`."""
 
-    model: StrPath
-    params: StrPath | None = None
+    def __init__(self, model: StrPath, params: StrPath | None = None) -> None:
+        self.model, self.params = model, params
+
+    def given(self) -> list[StrPath]:
+        return [self.model, self.params] if self.params else [self.model]
 
     def load(self) -> Program:
         return Loader().load(self.model, self.params)

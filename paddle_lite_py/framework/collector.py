@@ -8,6 +8,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Far more than the collector's younger generations usually hold.
+_MANY_OBJECTS = 30_000
+
 _is_paused = False
 
 
@@ -25,6 +28,9 @@ def collector_paused() -> Iterator[None]:
     finally:
         _is_paused = False
         gc.enable()
+    # Left to itself, the collector would visit them all now, and again on their way to its oldest generation.
+    if gc.get_count()[0] > _MANY_OBJECTS and gc.get_threshold()[0]:
+        gc.collect(1)
 
 
 def _resume_in_child() -> None:

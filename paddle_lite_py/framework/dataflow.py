@@ -6,7 +6,7 @@ from .errors import Error
 MAX_BLOCK_DEPTH = 64
 LOOPS_AND_BRANCHES = ("while", "conditional_block", "conditional_block_infer")
 # These list their running statistics as outputs under the input names, but inference leaves them alone.
-_KEEP_STATISTICS = frozenset(
+KEEP_STATISTICS = frozenset(
     {
         *("batch_norm", "sync_batch_norm", "quantize_linear", "dequantize_linear", "moving_average_abs_max_scale"),
         *("fake_quantize_range_abs_max", "fake_quantize_moving_average_abs_max"),
@@ -63,7 +63,7 @@ def reads(program: ProgramDesc, op: OpDesc) -> list[str]:
 
 def own_writes(op: OpDesc) -> list[str]:
     """Not counting its blocks."""
-    if op.type in _KEEP_STATISTICS:
+    if op.type in KEEP_STATISTICS:
         results, inputs = op.output("Y") + op.output("Out"), op.input_names
         return [name for name in op.output_names if name in results or name not in inputs]
     return op.output_names

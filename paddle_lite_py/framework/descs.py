@@ -82,11 +82,17 @@ class OpDesc:
 
     @property
     def input_names(self) -> list[str]:
-        return _joined(self.inputs)
+        names: list[str] = []
+        for slot in self.inputs.values():
+            names += slot
+        return names
 
     @property
     def output_names(self) -> list[str]:
-        return _joined(self.outputs)
+        names: list[str] = []
+        for slot in self.outputs.values():
+            names += slot
+        return names
 
     def copy(self) -> OpDesc:
         """A desc whose slots and attributes can be changed without touching this one."""
@@ -113,13 +119,6 @@ class OpDesc:
         attrs = ", ".join(self._attr_texts())
         call = f"{self.type}({_format_slots(self.inputs)}) -> {_format_slots(self.outputs)}"
         return f"{call} {{{attrs}}}" if attrs else call
-
-
-def _joined(slots: dict[str, list[str]]) -> list[str]:
-    joined: list[str] = []
-    for names in slots.values():
-        joined += names
-    return joined
 
 
 def _listed(slots: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -10,9 +11,10 @@ from .collector import collector_paused
 from .dataflow import check_blocks
 from .descs import BlockDesc, OpDesc, ProgramDesc
 from .errors import Error
-from .locking import Locking
-from .pruning import Names, prune
+from .locking import Locking, importing
 from .scope import Scope
+
+Names = str | Sequence[str] | None
 
 
 class Services(Protocol):
@@ -57,6 +59,9 @@ class Program(Locking):
 
         By default the outputs are the model's, and the inputs are those of the model's that the outputs need.
         """
+        with importing:
+            from .pruning import prune
+
         return Program(*prune(self.origin_program, self.scope, inputs, outputs))
 
     def to_bytes(self) -> tuple[bytes, bytes]:

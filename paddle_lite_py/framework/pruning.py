@@ -12,8 +12,6 @@ from .errors import Error
 from .scope import Scope
 from .tensor import LoDTensor
 
-Names = str | Sequence[str] | None
-
 
 def with_ends(ops: list[OpDesc], inputs: Sequence[str], outputs: Sequence[str]) -> list[OpDesc]:
     feeds = [OpDesc("feed", {"X": ["feed"]}, {"Out": [name]}, {"col": at}) for at, name in enumerate(inputs)]
@@ -21,7 +19,9 @@ def with_ends(ops: list[OpDesc], inputs: Sequence[str], outputs: Sequence[str]) 
     return feeds + ops + fetches
 
 
-def prune(original: ProgramDesc, scope: Scope, inputs: Names, outputs: Names) -> tuple[ProgramDesc, Scope]:
+def prune(
+    original: ProgramDesc, scope: Scope, inputs: str | Sequence[str] | None, outputs: str | Sequence[str] | None
+) -> tuple[ProgramDesc, Scope]:
     """The part that computes `outputs` from `inputs`, with every variable declared, and a scope of its weights."""
     dataflow.check_blocks(original)
     program = original.copy()

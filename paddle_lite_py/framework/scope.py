@@ -55,8 +55,9 @@ class Scope:
         """The variable of that name here or in the nearest ancestor that has it."""
         scope: Scope | None = self
         while scope is not None:
-            if name in scope._vars:
-                return scope._vars[name]
+            variable = scope._vars.get(name)
+            if variable is not None:
+                return variable
             scope = scope.parent
         return None
 

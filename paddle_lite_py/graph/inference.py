@@ -2,32 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-from .. import ops
-from .._native.context import Context
-from .._native.operator import Operator
-from .._native.propagation import with_items
+from .._native.propagation import Rules, Typed, unknown_type
 from .._native.typed import NOTHING, UNKNOWN, Size, TensorType, common_type
-from ..framework import BlockDesc, Error, OpDesc, ProgramDesc, Scope, VarDesc, dataflow
+from ..framework import BlockDesc, LoDTensor, OpDesc, ProgramDesc, Scope, VarDesc, dataflow
 from ..framework.access import array_of, held_by
-from ..framework.errors import blaming
 from ..framework.limits import MAX_RANK
 
 # Paddle's operators use two. A damaged file may declare any number.
 _MOST_LOD_LEVELS = 8
-
-
-class Typed:
-    """What an operator writes, by name. If its rule refused the inputs, `error` says why, and the types are unknown."""
-
-    def __init__(self, results: dict[str, TensorType], before: dict[str, TensorType] | None = None) -> None:
-        self.results = results
-        self.error: Error | None = None
-        # The instance that was asked, which knows the `flops`.
-        self.operator: Operator | None = None
-        # For one that runs blocks, the types that its results had before it.
-        self.before = before or {}
 
 
 def declared_type(var: VarDesc | None, trusts_sizes: bool = False) -> TensorType:
@@ -42,44 +26,26 @@ def declared_type(var: VarDesc | None, trusts_sizes: bool = False) -> TensorType
     return TensorType(shape, var.dtype, min(max(var.lod_level, 0), _MOST_LOD_LEVELS))
 
 
-class Rules:
-    """Asks one operator at a time."""
-
-    def __init__(self) -> None:
-        self._scope, self._context = Scope(), Context()
-
-    def apply(
-        self, op: OpDesc, type_of: Callable[[str], TensorType], written: list[str], declared: Mapping[str, VarDesc]
-    ) -> Typed:
-        """Where the rule says nothing of a name in `written`, only its dtype is taken from `declared`."""
-        arguments = {slot: [type_of(name) for name in names] for slot, names in op.inputs.items() if names}
-        if op.type != "select_input" and any(NOTHING in types for types in arguments.values()):
-            return Typed(dict.fromkeys(written, NOTHING))
-        typed = Typed({})
-        try:
-            typed.operator = ops.create(op, self._scope)
-            with blaming(f"operator {op.type}"):
-                results = with_items(typed.operator, typed.operator._result_types(arguments), self._context)
-        except Error as error:
-            typed.error, results = error, {}
-        found = {name: each for slot in results for name, each in zip(op.outputs[slot], results[slot], strict=True)}
-        for name in written:
-            typed.results[name] = found.get(name) or _unknown(declared.get(name))
-        return typed
-
-
-def _unknown(var: VarDesc | None) -> TensorType:
-    if var is not None and var.kind == "lod_tensor_array":
-        return TensorType.array(TensorType())
-    return TensorType(None, None if var is None else var.dtype)
-
-
 class ProgramTypes:
-    """The types of every value of a program, given those of some inputs. Constants are read from `scope`."""
+    """The types of every value of a program, given those of some inputs. Constants are read from `scope`.
 
-    def __init__(self, program: ProgramDesc, scope: Scope, inputs: Mapping[str, TensorType] | None = None) -> None:
-        self._program, self._scope, self.rules = program, scope, Rules()
+    Without `keeps_operators`, no `Typed` has its `operator`, which takes far more memory than the types do.
+    """
+
+    def __init__(
+        self,
+        program: ProgramDesc,
+        scope: Scope,
+        inputs: Mapping[str, TensorType] | None = None,
+        keeps_operators: bool = True,
+    ) -> None:
+        self._program, self._keeps_operators, self.rules = program, keeps_operators, Rules()
         self.constants = dataflow.constant_names(program)
+        # Those of the constants that have data.
+        self.tensors: dict[str, LoDTensor] = {}
+        for name in self.constants:
+            if array_of(held := held_by(scope.find_var(name))) is not None:
+                self.tensors[name] = held
         self._declared = {var.name: var for block in reversed(program.blocks) for var in block.vars}
         # The type that each variable has at this point of the walk, and the type of what was set from outside.
         self._current: dict[str, TensorType] = dict(inputs or {})
@@ -99,11 +65,8 @@ class ProgramTypes:
     def _type_of(self, name: str) -> TensorType:
         found = self._current.get(name)
         if found is None:
-            held = held_by(self._scope.find_var(name)) if name in self.constants else None
-            if held is None or array_of(held) is None:
-                found = declared_type(self._declared.get(name))
-            else:
-                found = TensorType.of(held)
+            tensor = self.tensors.get(name)
+            found = declared_type(self._declared.get(name)) if tensor is None else TensorType.of(tensor)
             self._current[name] = self.given[name] = found
         return found
 
@@ -111,6 +74,7 @@ class ProgramTypes:
         for op in block.ops:
             if dataflow.sub_blocks(op):
                 typed = self._through_blocks(op)
+                typed.runs_blocks = True
             elif op.type in ("feed", "fetch"):
                 typed = Typed({name: self._type_of(name) for name in op.output("Out") if op.type == "feed"})
             else:
@@ -118,6 +82,8 @@ class ProgramTypes:
                 for slot in typed.operator._updated if typed.operator else ():
                     for name in op.output(slot):
                         typed.results[name] = common_type([self._type_before(name), typed.results[name]])
+                if not self._keeps_operators:
+                    typed.operator = None
             self._by_operator[id(op)] = typed
             self._current.update(typed.results)
 
@@ -152,7 +118,7 @@ class ProgramTypes:
             return Typed({name: common_type([each[name] for each in outcomes]) for name in before}, before=before)
         results = self._settle_loop(op, before)
         if op.type != "while":
-            results.update({name: _unknown(self._declared.get(name)) for name in op.output_names})
+            results.update({name: unknown_type(self._declared.get(name)) for name in op.output_names})
         return Typed(results, before=before)
 
     def _settle_loop(self, op: OpDesc, before: dict[str, TensorType]) -> dict[str, TensorType]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from ..framework import BlockDesc, BlockIndex, OpDesc, ProgramDesc, VarDesc, dataflow
 from ..framework.descs import LOOP_INVARIANT
 from .graph import Graph
@@ -148,11 +150,11 @@ class _Lowering:
         used.update(name for op in kept if dataflow.sub_blocks(op) for name in dataflow.shared_with_owner(op))
         defined = {var.name for variables in self._defined.values() for var in variables}
         for block in blocks:
-            block.vars = [var for var in block.vars if var.name in used and var.name not in defined]
+            block.vars = [var.copy() for var in block.vars if var.name in used and var.name not in defined]
             block.vars += self._defined.get(block.idx, [])
         for name in self._values.store_constants(used):
-            found = self._values.types[name]
-            blocks[0].vars.append(VarDesc(name, found.dims, found.dtype, persistable=True))
+            array = np.asarray(self._values.constants[name])
+            blocks[0].vars.append(VarDesc(name, array.shape, array.dtype, persistable=True))
 
 
 def _assign(source: str, target: str) -> OpDesc:

@@ -1,10 +1,11 @@
 """The parts of a graph in single-assignment form."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
+from .._native.wiring import result_of
 from ..framework import BlockDesc, OpDesc
+
+__all__ = ["UNSET", "Carried", "Outcome", "Region", "result_of"]
 
 # In place of a name: the variable has no value on this path.
 UNSET = ""
@@ -25,7 +26,7 @@ class Region:
         self.prologues: dict[Region, Region] = {}
 
     @property
-    def parts(self) -> list[Region]:
+    def parts(self) -> list["Region"]:
         """In running order."""
         return [*self.prologues.values(), self]
 
@@ -45,8 +46,3 @@ class Outcome(NamedTuple):
     when_true: str
     when_false: str
     result: str
-
-
-def result_of(op: OpDesc) -> str:
-    """The name of an operator's main output."""
-    return (op.output("Out") or op.output("Output") or op.output("Y") or op.output_names or [""])[0]

@@ -4,31 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._native.propagation import Rules
 from .._native.typed import TensorType
 from ..framework import LoD, LoDTensor, OpDesc, ProgramDesc, Scope, dataflow
-from ..framework.access import array_of, held_by, hold, tensor_of
-from .inference import Rules
+from ..framework.access import hold, tensor_of
 
 
 class Values:
     def __init__(
-        self, program: ProgramDesc, scope: Scope, rules: Rules, constants: set[str], mutable: set[str]
+        self, program: ProgramDesc, scope: Scope, rules: Rules, constants: dict[str, LoDTensor], mutable: set[str]
     ) -> None:
         self.program, self._scope, self._rules, self.mutable = program, scope, rules, mutable
         self.declared = {var.name: var for block in reversed(program.blocks) for var in block.vars}
         self.types: dict[str, TensorType] = {}
         # The variables that can be seen after a run. The main region yields their values.
         self.visible: list[str] = []
-        held = {name: held_by(scope.find_var(name)) for name in constants}
-        self.constants: dict[str, LoDTensor] = {name: each for name, each in held.items() if array_of(each) is not None}
+        self.constants = constants
         self._stored = set(self.constants)
         self._taken = set(self.declared)
         for op in (op for block in program.blocks for op in block.ops):
             self._taken.update(*op.inputs.values(), *op.outputs.values())
         self._serial = 0
-
-    def constant(self, name: str) -> np.ndarray | None:
-        return array_of(self.constants[name]) if name in self.constants else None
 
     def is_original(self, name: str) -> bool:
         return name in self._taken
@@ -43,7 +39,6 @@ class Values:
     def new_constant(self, like: str, array: np.ndarray, lod: LoD) -> str:
         name = self.new_name(like)
         self.constants[name] = tensor_of(np.asarray(array, order="C"), lod)
-        self.types[name] = TensorType.of(self.constants[name])
         return name
 
     def infer(self, op: OpDesc) -> None:

@@ -30,6 +30,7 @@ INTO_ELEMENTWISE: list[Rule] = []
 
 _WEIGHTED = (*CONVS, *TRANSPOSED_CONVS, "fc")
 _ELEMENTWISE = (*ARITHMETIC, "batch_norm", "affine_channel", "blend")
+_WEIGHT_DTYPES = (np.dtype(np.float32), np.dtype(np.int8))
 
 Affine = tuple[np.ndarray | float, np.ndarray | float]
 
@@ -45,10 +46,10 @@ def is_linear(op: OpDesc) -> bool:
 def _weighted_producer(graph: Graph, name: str) -> OpDesc | None:
     """A convolution or fc with constant float32 or int8 weights, whose result has one reader."""
     op = graph.sole_producer(name, *_WEIGHTED)
-    if op is None or any(graph.constant(n) is None for n in op.input("Bias")):
+    if op is None or (op.input("Bias") and graph.constant_input(op, "Bias") is None):
         return None
     weights = graph.constant_input(op, "W" if op.type == "fc" else "Filter")
-    return op if weights is not None and weights.dtype in (np.float32, np.int8) else None
+    return op if weights is not None and weights.dtype in _WEIGHT_DTYPES else None
 
 
 def _channels(graph: Graph, op: OpDesc) -> int:
@@ -106,11 +107,8 @@ def _channel_affine(graph: Graph, op: OpDesc, source: str, producer: OpDesc) -> 
 
 
 def _scale_and_bias(graph: Graph, op: OpDesc) -> tuple[np.ndarray, np.ndarray]:
-    scale, bias, channels = (
-        graph.constant_input(op, "WeightScale"),
-        graph.constant_input(op, "Bias"),
-        _channels(graph, op),
-    )
+    scale, bias = graph.constant_input(op, "WeightScale"), graph.constant_input(op, "Bias")
+    channels = _channels(graph, op)
     return (
         np.ones(channels) if scale is None else scale.reshape(channels).astype(np.float64),
         np.zeros(channels) if bias is None else bias.reshape(channels).astype(np.float64),
@@ -126,11 +124,12 @@ def fold_channel_affine(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
             continue
         scale, bias = _scale_and_bias(graph, producer)
         scale, bias = (scale * affine[0]).astype(np.float32), (bias * affine[0] + affine[1]).astype(np.float32)
-        if not np.isfinite(scale).all():
+        # Counting is several times quicker than `all` and `any` on so few numbers.
+        if np.count_nonzero(np.isfinite(scale)) < scale.size:
             return None
         fused = redirected(producer, result_of(op))
         fused.inputs["Bias"] = [graph.new_constant("bias", bias)]
-        fused.inputs["WeightScale"] = [graph.new_constant("scale", scale)] if (scale != 1).any() else []
+        fused.inputs["WeightScale"] = [graph.new_constant("scale", scale)] if np.count_nonzero(scale != 1) else []
         return [fused]
     return None
 

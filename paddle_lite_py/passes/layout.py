@@ -6,6 +6,7 @@ import numpy as np
 
 from .._native.activation import ACTIVATION_TYPES
 from .._native.operator import normalize_axis
+from .._native.wiring import edited
 from ..framework import OpDesc
 from ..framework.broadcast import aligned_shapes
 from ..graph.graph import Graph
@@ -36,38 +37,52 @@ _WITH_DATA_FORMAT = ("pool2d", "prelu", "pad2d")
 def _existing_twin(graph: Graph, name: str) -> str | None:
     """The channels-last variable that `name` is a transpose of."""
     transpose = graph.producer(name, *TRANSPOSES)
-    return transpose.input("X")[0] if transpose and permutation(transpose) == _TO_FIRST else None
+    if transpose is None or (transpose.attrs.get("axis") is not _TO_FIRST and permutation(transpose) != _TO_FIRST):
+        return None
+    return transpose.inputs["X"][0]
+
+
+def _new_twin(graph: Graph, name: str) -> str:
+    """A variable for `name` with its channels last. Its type follows at once, which spares asking a rule again."""
+    twin, image = graph.new_variable(name), graph.values.types.get(name)
+    if image is not None and image.rank == 4 and image.dtype is not None and not image.lod_level:
+        graph.values.types[twin] = image.transposed(_TO_LAST)
+    return twin
+
+
+def _input_twin(graph: Graph, name: str, added: dict[str, OpDesc]) -> str:
+    """`name` with its channels last. A transpose that this takes goes into `added`."""
+    if twin := _existing_twin(graph, name):
+        return twin
+    earlier = graph.cache.get(("twin", name))
+    if earlier and (name in added or graph.producer(earlier)):
+        return earlier
+    if (constant := graph.constant(name)) is not None:
+        return graph.new_constant(name, np.ascontiguousarray(constant.transpose(_TO_LAST)))
+    twin = graph.cache["twin", name] = _new_twin(graph, name)
+    added[name] = unary("transpose2", name, twin, axis=_TO_LAST)
+    return twin
 
 
 def _wrapped(graph: Graph, op: OpDesc, slots: Sequence[str], **attrs: object) -> list[OpDesc] | None:
     """`op` with these input slots and its main output slot channels last."""
-    result_slot = next(slot for slot, names in op.outputs.items() if result_of(op) in names)
-    results = op.output(result_slot)
-    if any(graph.is_needed(name) for name in op.output_names if name not in results and name not in op.input_names):
-        return None
-    before: list[OpDesc] = []
-    inner = op.copy()
+    main_output = result_of(op)
+    result_slot = next(slot for slot, names in op.outputs.items() if main_output in names)
+    results = op.outputs[result_slot]
+    for name in op.output_names:
+        if name not in results and graph.is_needed(name) and name not in op.input_names:
+            return None
+    inner = edited(op, {result_slot: []})
     inner.attrs.update(attrs)
-    made: dict[str, str] = {}
+    before: dict[str, OpDesc] = {}
     for slot in slots:
         for position, name in enumerate(op.input(slot)):
-            earlier = graph.cache.get(("twin", name))
-            twin = (
-                _existing_twin(graph, name)
-                or made.get(name)
-                or (earlier if earlier and graph.producer(earlier) else None)
-            )
-            if twin is None and (constant := graph.constant(name)) is not None:
-                twin = graph.new_constant(name, np.ascontiguousarray(constant.transpose(_TO_LAST)))
-            if twin is None:
-                twin = made[name] = graph.cache["twin", name] = graph.new_variable(name)
-                before.append(unary("transpose2", name, twin, axis=_TO_LAST))
-            inner.inputs[slot][position] = twin
-    inner.outputs = {result_slot: [graph.new_variable(name) for name in results]}
-    after = [
-        unary("transpose2", twin, name, axis=_TO_FIRST) for twin, name in zip(inner.output_names, results, strict=True)
-    ]
-    return [*before, inner, *after]
+            inner.inputs[slot][position] = _input_twin(graph, name, before)
+    wrapped = [*before.values(), inner]
+    for name in results:
+        inner.outputs[result_slot].append(twin := _new_twin(graph, name))
+        wrapped.append(unary("transpose2", twin, name, axis=_TO_FIRST))
+    return wrapped
 
 
 def _follows_twin(graph: Graph, op: OpDesc, slot: str = "X") -> bool:
@@ -106,7 +121,7 @@ def layout_blind(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 def arithmetic(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     if not _follows_twin(graph, op) and not _follows_twin(graph, op, "Y"):
         return None
-    op, before = op.copy(), []
+    op, before = edited(op), []
     for slot in ("X", "Y"):
         name = op.input(slot)[0]
         shape, constant = graph.shape(name), graph.constant(name)

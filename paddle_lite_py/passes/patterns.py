@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from .._native.wiring import edited
 from ..framework import OpDesc
 from ..graph.graph import Graph
 from ..graph.regions import result_of
@@ -27,9 +28,8 @@ def unary(op_type: str, source: str, result: str, **attrs: Any) -> OpDesc:
 
 def redirected(op: OpDesc, result: str) -> OpDesc:
     """A copy of `op` that writes only its main output, under another name."""
-    copy = op.copy()
-    copy.outputs = {slot: [result] for slot, names in op.outputs.items() if names == [result_of(op)]}
-    return copy
+    main_output = [result_of(op)]
+    return edited(op, {slot: [result] for slot, names in op.outputs.items() if names == main_output})
 
 
 def permutation(op: OpDesc | None) -> list[int] | None:

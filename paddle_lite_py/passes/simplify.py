@@ -24,10 +24,9 @@ _PLAIN = (bool, int, float, str, list, dict)
 
 @rule(RULES)
 def fold_constants(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    constants = graph.values.constants
-    if not all(name in constants for name in op.input_names):
+    if not graph.reads_only_constants(op):
         return None
-    tensors = {name: constants[name] for name in op.input_names}
+    tensors = {name: graph.values.constants[name] for name in op.input_names}
     wanted = [name for name in op.output_names if name not in tensors and graph.is_needed(name)]
     limit = max(_MAX_GROWN_CONSTANT, sum(np.size(tensor) for tensor in tensors.values()))
     if any(isinstance(size := graph.type(name).size, int) and size > limit for name in wanted):

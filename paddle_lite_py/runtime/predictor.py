@@ -15,7 +15,7 @@ from ..framework import Error, LoDTensor, Program, ProgramDesc
 from ..framework.access import array_in, held_by, hold, lod_of, tensor_of
 from ..framework.collector import collector_paused
 from ..framework.locking import Locking, importing
-from ..framework.pruning import Names
+from ..framework.program import Names
 from .executor import Executor
 from .feeds import checked_feed, declared_inputs, in_feed_order
 from .settings import Runtime, Settings
@@ -77,11 +77,12 @@ class Predictor(Locking):
         with importing:
             from . import cache
 
-        self._program, entry, stored = cache.cached_program(source, settings)
+        cached = cache.cached_program(source, settings)
+        self._program = cached.program
         self._executor = Executor._private(self._program, source.optimize, settings)
         # What is prepared for another device lies in that device's memory.
-        if entry is not None and settings.device == "cpu":
-            self._packed = cache.PackedWeights(entry, stored, self._executor._context.prepared)
+        if cached.entry is not None and settings.device == "cpu":
+            self._packed = cache.PackedWeights(cached.entry, cached.stored, self._executor._context.prepared)
 
     def _share_packed_weights(self) -> None:
         if self._packed is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Set
-from typing import NamedTuple
 
 from .._native.block import OperatorStep, is_plannable, step_for
 from .._native.cell import Cells
@@ -15,11 +14,11 @@ from .._native.steps import Step
 from ..framework.descs import LOOP_INVARIANT
 
 
-class Span(NamedTuple):
+class Span:
     """The operators of one step. Those of a segment are planned together."""
 
-    operators: list[Operator]
-    is_segment: bool
+    def __init__(self, operators: list[Operator], is_segment: bool) -> None:
+        self.operators, self.is_segment = operators, is_segment
 
 
 class Scheduler:

@@ -1,21 +1,17 @@
 """What a predictor is made from."""
 
-from __future__ import annotations
-
-from typing import NamedTuple
-
 from ..formats.loader import ModelPath
 from ..framework import BlockDesc, LoDTensor, Program, ProgramDesc, Scope
 from ..framework.access import held_by
 
 
-class Source(NamedTuple):
+class Source:
     """A model, the ends that are chosen of it, and whether to optimize it."""
 
-    model: Program | ModelPath
-    inputs: list[str] | None
-    outputs: list[str] | None
-    optimize: bool
+    def __init__(
+        self, model: Program | ModelPath, inputs: list[str] | None, outputs: list[str] | None, optimize: bool
+    ) -> None:
+        self.model, self.inputs, self.outputs, self.optimize = model, inputs, outputs, optimize
 
     def program(self) -> Program:
         program = self.model if isinstance(self.model, Program) else self.model.load()

@@ -18,7 +18,7 @@ cdef object _REQUIRED = object()
 
 
 def class_name(op_type):
-    return "".join(part[:1].upper() + part[1:] for part in op_type.split("_"))
+    return "".join([part[:1].upper() + part[1:] for part in op_type.split("_")])
 
 
 def register(*op_types):
@@ -108,6 +108,13 @@ cdef str _described_cell(Cell cell):
     return f" {numpy_dtype(cell.tensor.dtype)}{list(tuple_of(cell.tensor.shape))}"
 
 
+cdef _registered_type(cls):
+    for base in cls.__mro__:
+        if base in _type_of_class:
+            return _type_of_class[base]
+    return cls.__name__
+
+
 cdef dict _copy_slots(slots):
     return {slot: [names] if isinstance(names, str) else list(names) for slot, names in slots.items()}
 
@@ -135,8 +142,7 @@ cdef class Operator:
     _infers_from_any = False
 
     def __init__(self, inputs, outputs, attrs, scope):
-        cls = type(self)
-        self.type = next((_type_of_class[base] for base in cls.__mro__ if base in _type_of_class), cls.__name__)
+        self.type = _registered_type(type(self))
         self.inputs = _copy_slots(inputs)
         self.outputs = _copy_slots(outputs)
         self.attrs = dict(attrs)

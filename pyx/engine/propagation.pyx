@@ -1,7 +1,12 @@
-"""Works out the items of small tensors for the typed graph, since they may be the shapes of others."""
+"""Asks an operator's rule for the types of its results, and works out the items of small ones, which may be shapes."""
 
-from paddle_lite_py.framework import Scope
+cimport cython
+
+from paddle_lite_py._native.typed import NOTHING
+from paddle_lite_py.framework import Error, Scope
 from paddle_lite_py.framework.access import array_of, held_by, hold
+from paddle_lite_py.framework.errors import FAULTS, blaming
+from paddle_lite_py.ops import create
 
 from paddle_lite_py._native.cell cimport as_held
 from paddle_lite_py._native.context cimport Context
@@ -13,6 +18,66 @@ from paddle_lite_py._native.values cimport is_integer, kInt64, kUnknownDType, kn
 
 # Enough for a shape, or a pair of numbers for each axis.
 cdef Index SMALL = 32
+
+
+@cython.final
+cdef class Typed:
+    """What an operator writes, by name. If its rule refused the inputs, `error` says why, and the types are unknown."""
+
+    cdef readonly dict results
+    cdef readonly object error
+    # The instance that was asked, which knows the `flops`.
+    cdef public object operator
+    cdef public bint runs_blocks
+    # For one that runs blocks, the types that its results had before it.
+    cdef readonly dict before
+
+    def __init__(self, dict results, dict before=None):
+        self.results, self.before = results, before or {}
+
+
+@cython.final
+cdef class Rules:
+    """Asks one operator at a time."""
+
+    cdef object _scope
+    cdef Context _context
+
+    def __init__(self):
+        self._scope, self._context = Scope(), Context()
+
+    def apply(self, op, type_of, list written, declared):
+        """Where the rule says nothing of a name in `written`, only its dtype is taken from `declared`."""
+        cdef dict arguments = {slot: [type_of(name) for name in names] for slot, names in op.inputs.items() if names}
+        if op.type != "select_input" and any([NOTHING in types for types in arguments.values()]):
+            return Typed(dict.fromkeys(written, NOTHING))
+        cdef Typed typed = Typed({})
+        cdef dict results = {}, found = {}
+        try:
+            typed.operator = create(op, self._scope)
+            results = self._ask(typed.operator, arguments, op.type)
+        except Error as error:
+            typed.error = error
+        for slot, types in results.items():
+            for position, name in enumerate(op.outputs[slot]):
+                found[name] = types[position]
+        for name in written:
+            typed.results[name] = found.get(name) or unknown_type(declared.get(name))
+        return typed
+
+    cdef dict _ask(self, Operator operator, dict arguments, op_type):
+        try:
+            return _with_items(operator, operator._result_types(arguments), self._context)
+        except FAULTS:
+            with blaming(f"operator {op_type}"):
+                raise
+
+
+cpdef unknown_type(var):
+    """For a value that no rule describes. `var` is its declaration, or None."""
+    if var is not None and var.kind == "lod_tensor_array":
+        return TensorType.array(TensorType())
+    return TensorType(None, None if var is None else var.dtype)
 
 
 cdef bint _is_small(TensorType tensor) noexcept:
@@ -45,7 +110,7 @@ cdef bint _can_move_symbols(PlannedOperator operator) except -1:
     return has_symbols
 
 
-def with_items(Operator operator, dict results, Context context):
+cdef dict _with_items(Operator operator, dict results, Context context):
     """`results`, which `_result_types` has just given, with the items that follow from those of the arguments."""
     declared = [result for types in results.values() for result in types if result is not None]
     if not operator.pure or not all([_is_small(result) for result in declared]):

@@ -128,10 +128,12 @@ cdef class TensorType(Cell):
     def of(tensor, bint with_items=True):
         """The type of a LoDTensor that has data."""
         array = array_of(tensor)
-        cdef TensorType result = TensorType(array.shape, array.dtype)
-        if with_items and result.tensor.dtype != kUnknownDType:
+        cdef TensorType result
+        if with_items and dtype_code(array.dtype) != kUnknownDType:
+            result = blank_type()
             load_array(&result.tensor, array, lod_of(tensor))
         else:
+            result = TensorType(array.shape, array.dtype)
             result.tensor.lod.set(lod_of(tensor))
         return result
 
@@ -148,6 +150,18 @@ cdef class TensorType(Cell):
         """The type of a tensor array. `element` is NOTHING if nothing has been written to it."""
         cdef TensorType result = TensorType()
         result.tensor.kind, result.element = kTensorArray, element
+        return result
+
+    def transposed(self, axes):
+        """Without items or a LoD. The rank must be known."""
+        cdef TensorType result = blank_type()
+        cdef Dims shape
+        cdef Index axis
+        if sorted(axes) != list(range(self.tensor.shape.rank)):
+            raise ValueError(f"axes {axes} do not permute {self!r}")
+        for axis in axes:
+            shape.push(self.tensor.shape[axis])
+        result.tensor.describe(shape, self.tensor.dtype)
         return result
 
     cdef void name_unknown_sizes(self) noexcept:
@@ -184,7 +198,10 @@ cdef class TensorType(Cell):
     @property
     def dims(self):
         """The shape as a VarDesc has it, with -1 for each unknown size."""
-        return None if self.shape is None else tuple([-1 if type(size) is Size else size for size in self.shape])
+        cdef Dims* shape = &self.tensor.shape
+        if shape.rank == kUnknownRank:
+            return None
+        return tuple([shape[0][axis] if known(shape[0][axis]) else -1 for axis in range(shape.rank)])
 
     @property
     def rank(self):

@@ -7,6 +7,7 @@ type than expected, is skipped, and a field that is absent is zero.
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
+from libcpp.vector cimport vector
 
 from paddle_lite_py.formats.codes import ATTR_FIELDS, VAR_KINDS
 from paddle_lite_py.framework import BlockDesc, BlockIndex, Error, OpDesc, ProgramDesc, VarDesc
@@ -43,6 +44,12 @@ cdef struct Field:
     Span content
 
 
+cdef struct AttrLayout:
+    uint32_t number
+    Kind kind
+    bint repeats
+
+
 # For each of ATTR_FIELDS: its number in an Attr, the kind of its values, and whether it repeats.
 cdef dict _LAYOUTS = {
     "i": (3, INT32, False),
@@ -66,11 +73,15 @@ cdef dict _LAYOUTS = {
 }
 
 cdef enum:
-    RECENT_TEXTS = 2039
-    LONGEST_RECENT_TEXT = 256
-    HASHED_BYTES = 24
+    RECENT_TEXT_BITS = 12
+    LONGEST_RECENT_TEXT = 512
+    HASHED_WORDS = 6
 
-cdef list _recent_texts = [""] * RECENT_TEXTS
+cdef vector[AttrLayout] _layouts = [
+    dict(zip(("number", "kind", "repeats"), _LAYOUTS[field_name])) for field_name in ATTR_FIELDS
+]
+cdef int _VAR = ATTR_FIELDS.index("var"), _VARS = ATTR_FIELDS.index("vars")
+cdef list _recent_texts = [""] * (1 << RECENT_TEXT_BITS)
 cdef Field _ABSENT = Field(0, VARINT, 0, Span(NULL, NULL))
 
 
@@ -121,7 +132,7 @@ cdef inline int _take(Span* span, uint64_t size, Span* taken) except -1:
     return 0
 
 
-cdef int _read_value(Span* span, Field* field) except -1:
+cdef inline int _read_value(Span* span, Field* field) except -1:
     cdef Span fixed
     if field.wire == VARINT:
         field.bits = _varint(span)
@@ -138,7 +149,7 @@ cdef int _read_value(Span* span, Field* field) except -1:
     return 0
 
 
-cdef bint _next(Span* message, Field* field) except -1:
+cdef inline bint _next(Span* message, Field* field) except -1:
     if message.at == message.end:
         return False
     cdef const uint8_t* start = message.at
@@ -165,7 +176,7 @@ cdef int _wire_of(Kind kind) noexcept:
 cdef str _text(Span span):
     """Names, and the lines of the call stack that Paddle notes on each operator, recur. Most are decoded only once."""
     cdef Py_ssize_t size = span.end - span.at, recent_size
-    cdef size_t place = _hash(span) % RECENT_TEXTS
+    cdef size_t place = _hash(span) >> (64 - RECENT_TEXT_BITS)
     cdef str text = _recent_texts[place]
     cdef const char* recent = PyUnicode_AsUTF8AndSize(text, &recent_size)
     if size == recent_size and (size == 0 or memcmp(recent, span.at, size) == 0):
@@ -176,13 +187,17 @@ cdef str _text(Span span):
     return text
 
 
-cdef size_t _hash(Span span) noexcept:
-    """Of the length and the last bytes, which is where names and line numbers differ."""
-    cdef size_t total = span.end - span.at
-    cdef Py_ssize_t back
-    for back in range(min(span.end - span.at, HASHED_BYTES)):
-        total = total * 31 + span.end[-1 - back]
-    return total
+cdef uint64_t _hash(Span span) noexcept:
+    """Of the length and the last bytes, which is where names and line numbers differ. Its high bits are the best."""
+    cdef uint64_t golden_ratio = 0x9e3779b97f4a7c15ULL, total = span.end - span.at, word
+    cdef Py_ssize_t size = span.end - span.at, back
+    for back in range(min(size // 8, HASHED_WORDS)):
+        memcpy(&word, span.end - 8 * (back + 1), 8)
+        total = (total ^ word ^ total >> 32) * golden_ratio
+    word = 0
+    for back in range(size % 8):
+        word = word << 8 | span.at[back]
+    return (total ^ word ^ total >> 32) * golden_ratio
 
 
 cdef _value(Field field, Kind kind):
@@ -267,7 +282,7 @@ cdef _block(Span message, index):
 
 
 cdef _op(Span message):
-    cdef Field field
+    cdef Field field, type_field = _ABSENT
     cdef Span rest = message
     cdef dict inputs = {}, outputs = {}
     while _next(&rest, &field):
@@ -275,14 +290,17 @@ cdef _op(Span message):
             inputs[_last(field.content, 1, TEXT)] = _all(field.content, 2, TEXT)
         elif _is(field, 2, DELIMITED):
             outputs[_last(field.content, 1, TEXT)] = _all(field.content, 2, TEXT)
-    op = OpDesc(_last(message, 3, TEXT), inputs, outputs, {}, {})
+        elif _is(field, 3, DELIMITED):
+            type_field = field
+    cdef dict attrs = {}, attr_types = {}
+    op = OpDesc(_value(type_field, TEXT), inputs, outputs, attrs, attr_types)
     while _next(&message, &field):
         if _is(field, 4, DELIMITED):
-            _add_attr(field.content, op)
+            _add_attr(field.content, op, attrs, attr_types)
     return op
 
 
-cdef int _add_attr(Span message, op) except -1:
+cdef int _add_attr(Span message, op, dict attrs, dict attr_types) except -1:
     cdef Field field, name_field = _ABSENT, type_field = _ABSENT
     cdef Span rest = message
     while _next(&rest, &field):
@@ -290,19 +308,18 @@ cdef int _add_attr(Span message, op) except -1:
             name_field = field
         elif _is(field, 2, VARINT):
             type_field = field
-    name, attr_type = _value(name_field, TEXT), _value(type_field, INT32)
-    if not 0 <= attr_type < len(ATTR_FIELDS):
+    name = _value(name_field, TEXT)
+    cdef int32_t attr_type = <int32_t><uint32_t>type_field.bits
+    if not 0 <= attr_type < <int32_t>_layouts.size():
         raise Error(f"attribute {name!r} of operator {op.type} has unknown type {attr_type}")
-    field_name = ATTR_FIELDS[attr_type]
-    number, kind, repeats = _LAYOUTS[field_name]
-    value = _all(message, number, kind) if repeats else _last(message, number, kind)
-    if field_name == "var":
+    cdef AttrLayout layout = _layouts[attr_type]
+    value = _all(message, layout.number, layout.kind) if layout.repeats else _last(message, layout.number, layout.kind)
+    if attr_type == _VAR:
         op.inputs[f"@{name}"] = [value]
-    elif field_name == "vars":
+    elif attr_type == _VARS:
         op.inputs[f"@{name}[]"] = value
     else:
-        op.attrs[name] = value
-        op._attr_types[name] = attr_type
+        attrs[name], attr_types[name] = value, attr_type
     return 0
 
 

@@ -1,9 +1,7 @@
 """Find a model's prepared program in the cache, or prepare it and put it there."""
 
-from __future__ import annotations
-
 import os
-from typing import Any, NamedTuple
+from typing import Any
 
 from ... import ops
 from ...formats.loader import ModelPath, assemble
@@ -18,12 +16,11 @@ from .encoding import Unstorable
 from .entry import Entry, warn_not_cached
 
 
-class Cached(NamedTuple):
+class Cached:
     """`stored` names the weights that are mapped from `entry`. Without an entry the program is an ordinary one."""
 
-    program: Program
-    entry: Entry | None = None
-    stored: frozenset[str] = frozenset()
+    def __init__(self, program: Program, entry: Entry | None = None, stored: frozenset[str] = frozenset()) -> None:
+        self.program, self.entry, self.stored = program, entry, stored
 
 
 def cached_program(source: Source, settings: Settings) -> Cached:
@@ -98,7 +95,7 @@ class _Search:
     def _entry(self, method: str, content: str) -> Entry:
         model, variant = self._source.model, [method, self._circumstances, self._source.inputs, self._source.outputs]
         # Links are not followed: one that is pointed at each new version of a model is one place.
-        place = [os.path.abspath(path) for path in model if path] if isinstance(model, ModelPath) else content
+        place = [os.path.abspath(path) for path in model.given()] if isinstance(model, ModelPath) else content
         return Entry(self._folder, keys.digest(content, variant, keys.build()), keys.digest(place, variant))
 
     def _contents(self) -> dict[str, Any]:
