@@ -16,7 +16,6 @@ class Typed:
 
 @final
 class Rules:
-    def __init__(self) -> None: ...
     def apply(
         self, op: OpDesc, type_of: Callable[[str], TensorType], written: list[str], declared: Mapping[str, VarDesc]
     ) -> Typed: ...

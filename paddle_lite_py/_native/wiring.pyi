@@ -8,6 +8,8 @@ from ..graph.regions import Region
 from ..graph.values import Values
 from .typed import TensorType
 
+__all__ = ["Wiring", "edited", "result_of"]
+
 def result_of(op: OpDesc) -> str: ...
 def edited(op: OpDesc, outputs: dict[str, list[str]] | None = None) -> OpDesc: ...
 

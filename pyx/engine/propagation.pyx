@@ -43,7 +43,7 @@ cdef class Rules:
     cdef object _scope
     cdef Context _context
 
-    def __init__(self):
+    def __cinit__(self):
         self._scope, self._context = Scope(), Context()
 
     def apply(self, op, type_of, list written, declared):

@@ -16,6 +16,8 @@ from paddle_lite_py.framework.descs import RUN_ONCE
 from paddle_lite_py.framework.errors import FAULTS, describe
 from paddle_lite_py.ops import _find
 
+__all__ = ["Wiring", "edited", "result_of"]
+
 cdef object FLOAT32 = np.dtype(np.float32)
 cdef dict NO_READERS = {}
 
