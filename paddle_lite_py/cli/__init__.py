@@ -14,6 +14,7 @@ from .devices import devices
 from .graph import graph
 from .inspect import inspect
 from .profile import profile
+from .quantize import quantize
 from .run import run
 
 
@@ -29,7 +30,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, check, convert, demo, devices, graph, inspect, profile, run],
+    commands=[bench, check, convert, demo, devices, graph, inspect, profile, quantize, run],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="paddle-lite-py")

@@ -226,3 +226,16 @@ class LookupTableDequant(Operator):
         low, high, codes = rows[:, :1], rows[:, 1:2], np.ascontiguousarray(rows[:, 2:]).view(np.uint8)
         out[wanted] = (high - low) / 256 * codes + low
         self.set_output("Out", out)
+
+
+@register("quantizer_observe")
+class QuantizerObserve(Operator):
+    """Shows X to the function in attribute `watcher`. The quantiser calibrates with it, and no file holds it."""
+
+    pure = False
+
+    def _infer(self) -> None:
+        """It has no results."""
+
+    def compute(self) -> None:
+        self.attr("watcher")(self.input("X"))
