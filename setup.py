@@ -42,7 +42,7 @@ if sysconfig.get_platform().replace("universal2", platform.machine()).endswith((
 
 
 # The compiler uses these only where the source asks, so they are safe on any AVX-512 CPU.
-NARROW_FLAGS = [] if WINDOWS else ["-mavx512bf16", "-mavx512vnni", "-mamx-tile", "-mamx-bf16", "-mamx-int8"]
+AMX_FLAGS = [] if WINDOWS else ["-mavx512bf16", "-mavx512vnni", "-mamx-tile", "-mamx-bf16", "-mamx-int8"]
 
 
 class BuildWithKernels(build_ext):
@@ -57,7 +57,7 @@ class BuildWithKernels(build_ext):
 
     def build_extension(self, extension: Extension) -> None:
         if extension.name.endswith(f".{KERNEL_HOST}"):
-            jobs = [(isa, source) for isa in INSTRUCTION_SETS for source in sorted(KERNELS.glob("*.cpp"))]
+            jobs = [(isa, source) for isa in INSTRUCTION_SETS for source in sorted(KERNELS.rglob("*.cpp"))]
             with ThreadPoolExecutor(self.parallel) as pool:
                 extension.extra_objects = list(pool.map(lambda job: self.compile_kernel(*job), jobs))
             extension.depends += extension.extra_objects
@@ -68,8 +68,8 @@ class BuildWithKernels(build_ext):
         built = Path(self.compiler.object_filenames([str(source)], output_dir=folder)[0])
         changed = max(path.stat().st_mtime for path in (Path(__file__), source, *headers_of(source)))
         if self.force or not built.exists() or built.stat().st_mtime < changed:
-            narrow = NARROW_FLAGS if (isa, source.stem) == ("avx512", "narrow_gemm") else []
-            flags = BASE_FLAGS + KERNEL_FLAGS + INSTRUCTION_SETS[isa] + narrow
+            amx = AMX_FLAGS if (isa, source.stem) == ("avx512", "amx") else []
+            flags = BASE_FLAGS + KERNEL_FLAGS + INSTRUCTION_SETS[isa] + amx
             self.compiler.compile([str(source)], output_dir=folder, macros=[("PL_ISA", isa)], extra_postargs=flags)
         return str(built)
 

@@ -1,4 +1,4 @@
-"""PaddleSlim's operators as epilogues, and the marks that let a product of quantised values run on int8."""
+"""PaddleSlim's operators on activations, as one operator that rounds: `round_to_levels`."""
 
 import math
 
@@ -8,18 +8,17 @@ from ..framework import OpDesc
 from ..framework.limits import top_level
 from ..graph.graph import Graph
 from ..graph.regions import result_of
-from .patterns import CONVS, TRANSPOSES, as_scaled, redirected, unary
+from .patterns import as_scaled, redirected, unary
 from .rules import Rule, rule
 from .simplify import share_result
 
 LOWERING: list[Rule] = []
-MARKING: list[Rule] = []
 
 # The kernels round ties to even. A factor this much larger moves a tie just past the middle, away from zero.
 _TIES_AWAY = 1 + 2**-22
 
 
-def _top_level(op: OpDesc) -> int:
+def top_level_of(op: OpDesc) -> int:
     """0 if there is no level but zero."""
     bits = op.attrs.get("bit_length", 8)
     return (op.attrs.get("qmax") or top_level(bits)) if 1 < bits <= 16 else 0
@@ -51,7 +50,7 @@ def drop_observer(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     "fake_quantize_dequantize_moving_average_abs_max",
 )
 def quantize(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    linear, top = op.type == "quantize_linear", _top_level(op)
+    linear, top = op.type == "quantize_linear", top_level_of(op)
     scale, round_type = (
         _stored_range(graph, op, "Scale" if linear else "InScale"),
         op.attrs.get("round_type", int(not linear)),
@@ -67,7 +66,7 @@ def quantize(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 def dequantize(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     if (scale := _stored_range(graph, op, "Scale")) is None:
         return None
-    top = _top_level(op) if op.type == "dequantize_linear" else op.attrs.get("max_range")
+    top = top_level_of(op) if op.type == "dequantize_linear" else op.attrs.get("max_range")
     return [unary("scale", op.input("X")[0], result_of(op), scale=scale / top)] if top else None
 
 
@@ -102,37 +101,3 @@ def scale_the_step(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
 
 # Exporters quantise a value again for each of its readers, and only one rounding can join its producer.
 rule(LOWERING, "round_to_levels")(share_result)
-
-
-def _as_levels(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """(int8 levels, a step for each row), if these weights were quantised per row, as a whole, or are whole numbers."""
-    peaks = np.abs(channels).max(1, keepdims=True)
-    for steps in (np.ones_like(peaks), np.full_like(peaks, peaks.max() / 127), np.where(peaks > 0, peaks / 127, 1)):
-        exact = channels / steps
-        levels = np.rint(exact)
-        if np.abs(exact - levels).max() < 1e-3 and -128 <= levels.min() <= levels.max() <= 127 and levels.any():
-            return levels.astype(np.int8), steps.ravel()
-    return None
-
-
-@rule(MARKING, *CONVS, "fc")
-def mark_int8_product(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    source, slot = graph.producer(op.input("Input")[0]), "W" if op.type == "fc" else "Filter"
-    if source is not None and source.type in TRANSPOSES:
-        source = graph.producer(source.input("X")[0])
-    weights, levels = graph.constant_input(op, slot), source.attrs.get("levels") if source else None
-    if weights is None or not levels or levels[1] < -128 or levels[2] > 127 or not levels[3] > 0:
-        return None
-    if "input_step" in op.attrs or op.attrs.get("groups", 1) != 1 or op.attrs.get("padding_weights"):
-        return None
-    by_column = op.type == "fc" and not op.attrs.get("transpose_W")
-    found = _as_levels((weights.T if by_column else weights.reshape(len(weights), -1)).astype(np.float32, copy=False))
-    if found is None:
-        return None
-    marked, scale = op.copy(), graph.constant_input(op, "WeightScale")
-    marked.attrs["input_step"] = levels[3]
-    marked.inputs[slot] = [
-        graph.new_constant(op.input(slot)[0], found[0].T if by_column else found[0].reshape(weights.shape))
-    ]
-    marked.inputs["WeightScale"] = [graph.new_constant("scale", found[1] if scale is None else found[1] * scale)]
-    return [marked]

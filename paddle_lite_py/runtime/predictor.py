@@ -99,6 +99,16 @@ class Predictor(Locking):
         return self._executor.settings
 
     @property
+    def precision(self) -> str:
+        """What its products really run in: "float32", "bfloat16", "float16" or "int8".
+
+        "bfloat16 weights" and "int8 weights" are float32 arithmetic on weights that are read in that form.
+        """
+        from .precision import precision_in_use
+
+        return precision_in_use(self._executor._desc, self.settings, self._executor._context)
+
+    @property
     def input_names(self) -> list[str]:
         return [var.name for var in self._inputs]
 

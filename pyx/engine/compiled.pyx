@@ -12,7 +12,8 @@ from paddle_lite_py._native.operator cimport built_in_base, has_own_compute
 from paddle_lite_py._native.typed cimport size_code
 from paddle_lite_py._native.values cimport dims_of, fail, kTensor, kUnset, same
 
-cdef tuple DOTS_NAMES = ("", " bf16", " bf16 amx", " int8", " int8 amx")
+cdef tuple DOTS_NAMES = ("", " bf16 weights", " bf16", " bf16 amx", " int8 weights", " int8", " int8", " int8 amx")
+cdef tuple STORAGE_NAMES = ("", " to bf16", " to int8")
 
 
 cdef class CompiledOperator(Operator):
@@ -42,7 +43,10 @@ cdef class CompiledOperator(Operator):
 
     @property
     def method(self):
-        return "numpy" if self.uses_numpy else self.method_name.decode() + DOTS_NAMES[self.dots]
+        if self.uses_numpy:
+            return "numpy"
+        storage = STORAGE_NAMES[self.node.results[0].storage] if self.node.results.size() else ""
+        return (self.method_name.decode() + DOTS_NAMES[self.dots] + storage).strip()
 
     cdef int attach(self, dict arguments, dict results, Context context) except -1:
         """Take these cells, by slot, for inputs and outputs."""

@@ -10,7 +10,7 @@ import threading
 
 from paddle_lite_py.framework import Error
 
-from paddle_lite_py._native.kernels cimport kBf16Tiles, kFloatDots, kInt8Dots, kInt8Tiles
+from paddle_lite_py._native.kernels cimport kBf16Tiles, kBf16Weights, kFloatDots, kInt8Dots, kInt8Tiles
 from paddle_lite_py._native.values cimport fail
 
 
@@ -125,6 +125,12 @@ cdef class Context:
     def arena_bytes(self):
         return 0 if self._arena.get() is NULL else self._arena.get().bytes
 
+    @property
+    def arithmetic(self):
+        """What products that are not quantised are done in."""
+        dots = self.offered_dots(False)
+        return "float32" if dots == kFloatDots else "bfloat16 weights" if dots == kBf16Weights else "bfloat16"
+
     def release_arena(self):
         """Free it until the next run."""
         self._arena.reset()
@@ -138,9 +144,9 @@ cdef class Context:
 
     cdef int offered_dots(self, bint whole_numbers) noexcept nogil:
         """The fastest products allowed, given whether both operands are quantised."""
-        cdef int dots = self.int8_dots if whole_numbers and self.int8_dots != kFloatDots else self.low_dots
+        cdef int dots = self.int8_dots if whole_numbers else self.low_dots
         if dots in (kBf16Tiles, kInt8Tiles) and not _tiles_work():
-            return kInt8Dots if dots == kInt8Tiles else kFloatDots
+            return kInt8Dots if dots == kInt8Tiles else kBf16Weights
         return dots
 
     cdef void begin_kernels(self) noexcept:

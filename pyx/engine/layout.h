@@ -1,6 +1,8 @@
 // Where each tensor of a plan lies, and which of its operators run together as chains.
 #pragma once
 
+#include <utility>
+
 #include "fences.h"
 #include "node.h"
 #include "offsets.h"
@@ -24,12 +26,15 @@ class Layout {
   std::vector<Chain> chains;
   Index arena_bytes = 0;
 
-  // Follows each tensor to the one that owns its memory. `lanes` is the width of a vector, or 0 for no padding.
+  // Follows each tensor to the one that owns its memory. `lanes` is the width of a vector, or 0 for dense floats.
   void find_roots(Index lanes) {
     for (Tensor* tensor : computed) {
       if (tensor->shares_pitch && (tensor->pitch_users < tensor->users || !tensor->size)) {
         tensor->base = nullptr, tensor->shares_pitch = false;
       }
+    }
+    if (lanes) choose_storage();
+    for (Tensor* tensor : computed) {
       const bool is_image = tensor->kind == kTensor && tensor->shape.rank == 4;
       if (lanes && is_image && !tensor->base && tensor->pitch_users == tensor->users) pad(*tensor, lanes);
     }
@@ -73,6 +78,39 @@ class Layout {
  private:
   static constexpr int kLongestChain = 8;
 
+  // A tensor is stored narrow if it stays within the plan, and everything that touches it agrees.
+  void choose_storage() {
+    for (Tensor* tensor : computed) {
+      const bool agreed = tensor->offered != kFloats && tensor->narrow_users == tensor->users && !tensor->escapes;
+      if (agreed && tensor->size && tensor->pitch % kNarrowUnit == 0) tensor->storage = tensor->offered;
+    }
+    while (widen_mixed_concats()) {
+    }
+    for (Tensor* tensor : computed) {
+      if (tensor->storage == kFloats) continue;
+      tensor->offset = tensor->offset / tensor->item_size * item_bytes(tensor->storage);
+      tensor->item_size = item_bytes(tensor->storage);
+    }
+    for (Node* node : nodes) {
+      if (node->stage && node->ring_input) node->stage->in.storage = node->ring_input->storage;
+      if (node->stage && node->ring_result) node->stage->out.storage = node->ring_result->storage;
+    }
+  }
+
+  // Returns whether it changed anything, since a part of one concat may be the result of another.
+  bool widen_mixed_concats() {
+    bool changed = false;
+    for (Node* node : nodes) {
+      if (!node->only_embeds) continue;
+      Tensor* whole = node->results[0];
+      auto fits = [&](const Tensor* part) { return part->base == whole && part->storage == whole->storage; };
+      if (std::all_of(node->data.begin(), node->data.end(), fits)) continue;
+      for (Tensor* part : node->data) changed |= std::exchange(part->storage, kFloats) != kFloats;
+      changed |= std::exchange(whole->storage, kFloats) != kFloats;
+    }
+    return changed;
+  }
+
   // Starts each pixel on a whole vector, and keeps neighbours from competing for the same cache sets.
   static void pad(Tensor& image, Index lanes) {
     const Index channels = image.pitch;
@@ -83,7 +121,8 @@ class Layout {
   // In bytes, with the padding between rows.
   static Index extent(const Tensor& tensor) {
     if (!tensor.size || !tensor.shape.rank) return tensor.item_size;
-    return tensor.shape.product(0, -1) * tensor.pitch * tensor.item_size;
+    return tensor.shape.product(0, -1) * tensor.pitch * tensor.item_size +
+           (tensor.storage == kFloats ? 0 : kNarrowSlack);
   }
 
   void find_root(Tensor& tensor) {

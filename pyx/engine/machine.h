@@ -17,6 +17,7 @@
 #include <cpuid.h>
 #endif
 #if defined(__linux__)
+#include <sys/auxv.h>
 #include <sys/syscall.h>
 #endif
 
@@ -67,44 +68,60 @@ inline uint64_t saved_state() {
 }
 #endif
 
-// See kernels/software_tiles.h.
+// The sanitized build has stand-ins for AMX and AVX-VNNI. See kernels/narrow/software_tiles.h.
 #if defined(PL_SANITIZE)
-constexpr bool kSoftwareTiles = true;
+constexpr bool kHasStandIns = true;
 #else
-constexpr bool kSoftwareTiles = false;
+constexpr bool kHasStandIns = false;
 #endif
 
 // Linux hands out AMX state only to a process that asks.
 inline bool enable_tiles() {
 #if defined(PL_X86) && defined(__linux__)
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
-  return kSoftwareTiles || syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return kHasStandIns || syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
 #else
   return false;
 #endif
 }
 
+#if defined(__aarch64__)
+inline bool has_dot_product() {
+#if defined(__linux__)
+  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+#elif defined(__APPLE__)
+  return true;
+#else
+  return false;
+#endif
+}
+#endif
+
 // Slowest first.
 inline std::vector<InstructionSet> supported_instruction_sets() {
-  std::vector<InstructionSet> sets{{"baseline", &baseline::table, kFloatDots, kFloatDots}};
+  std::vector<InstructionSet> sets{{"baseline", &baseline::table, kBf16Weights, kInt8Pairs}};
 #if defined(PL_X86)
   const uint64_t saved = saved_state();
   const CpuId extended(7);
   constexpr unsigned kFma = 1u << 12, kAvx2 = 1u << 5, kAvx512 = 0xc0030000, kVnni = 1u << 11, kBf16 = 1u << 5;
-  constexpr unsigned kAmx = 0x3400000, kAmdVendor = 0x68747541;
+  constexpr unsigned kAvxVnni = 1u << 4, kAmx = 0x3400000, kAmdVendor = 0x68747541;
   if (!has_bits(saved, 0x6) || !has_bits(CpuId(1).ecx, kFma) || !has_bits(extended.ebx, kAvx2)) return sets;
-  sets.push_back({"avx2", &avx2::table, kFloatDots, kFloatDots});
+  sets.push_back({"avx2", &avx2::table, kBf16Weights, kInt8Pairs});
+  if (kHasStandIns || has_bits(CpuId(7, 1).eax, kAvxVnni))
+    sets.push_back({"avx_vnni", &avx2::table, kBf16Weights, kInt8Dots});
   if (!has_bits(saved, 0xe6) || !has_bits(extended.ebx, kAvx512)) return sets;
-  sets.push_back({"avx512", &avx512::table, kFloatDots, kFloatDots});
+  sets.push_back({"avx512", &avx512::table, kBf16Weights, kInt8Pairs});
   if (!has_bits(extended.ecx, kVnni)) return sets;
-  const InstructionSet vnni{"avx512_vnni", &avx512::table, kFloatDots, kInt8Dots};
+  const InstructionSet vnni{"avx512_vnni", &avx512::table, kBf16Weights, kInt8Dots};
   const InstructionSet bf16{"avx512_bf16", &avx512::table, kBf16Dots, kInt8Dots};
   sets.push_back(vnni);
   if (!has_bits(CpuId(7, 1).eax, kBf16)) return sets;
   // Intel's bf16 vector product is no faster than float32.
   sets.insert(sets.end() - (CpuId(0).ebx != kAmdVendor), bf16);
-  if (kSoftwareTiles || (has_bits(saved, 0x60000) && has_bits(extended.edx, kAmx)))
+  if (kHasStandIns || (has_bits(saved, 0x60000) && has_bits(extended.edx, kAmx)))
     sets.push_back({"amx", &avx512::table, kBf16Tiles, kInt8Tiles});
+#elif defined(__aarch64__)
+  if (has_dot_product()) sets.push_back({"dotprod", &baseline::table, kBf16Weights, kInt8Dots});
 #endif
   return sets;
 }

@@ -18,6 +18,8 @@ struct Node {
   Tensor *ring_input = nullptr, *ring_result = nullptr;
   // An input that `ring_result` may overwrite, since each item is read just before its place is written.
   Tensor* overwritable = nullptr;
+  // It is a concat, which converts nothing: its result is narrow only if every input lies within it, stored alike.
+  bool only_embeds = false;
 };
 
 }  // namespace pl

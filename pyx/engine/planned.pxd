@@ -1,5 +1,5 @@
 from paddle_lite_py._native.compiled cimport CompiledOperator
-from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.kernels cimport Conv, Index, MatrixSource
 
 
 cdef class PlannedOperator(CompiledOperator):
@@ -21,7 +21,8 @@ cdef class PlannedOperator(CompiledOperator):
     cdef list names_in(self, slots)
     cdef prepared(self, tag, tuple slots, build)
     cdef padded_vector(self, str slot, Index length, Index repeats=*)
-    cdef column_scale(self, Index columns, int dots)
+    cdef pack_narrow(self, Conv* conv, MatrixSource source, scale, float input_step)
+    cdef tuple load_post_affine(self, const float** scale, const float** shift, Index channels)
 
 
 cdef const float* float_address(array) except? NULL

@@ -10,7 +10,6 @@ from paddle_lite_py.framework.slabs import Slabs
 
 from paddle_lite_py._native.cell cimport Cell, address, as_array, dtype_code
 from paddle_lite_py._native.context cimport Context
-from paddle_lite_py._native.kernels cimport kInt8Dots, kInt8Tiles
 from paddle_lite_py._native.operator cimport array_in_variable
 from paddle_lite_py._native.values cimport BufferRef, Tensor, fail, kFloat32, kTensor, kUnknownDType
 
@@ -75,6 +74,7 @@ cdef class PlannedOperator(CompiledOperator):
             tensor.forget_plan()
         self.node.stage = NULL
         self.node.ring_input = self.node.ring_result = self.node.overwritable = NULL
+        self.node.only_embeds = False
         self.node.scratch_floats, self.uses_numpy, self._idle = 0, False, True
         for tensor in self.node.arguments:
             if tensor.kind != kTensor:
@@ -224,12 +224,20 @@ cdef class PlannedOperator(CompiledOperator):
 
         return self.prepared(("vector", length, repeats), (slot,), build)
 
-    cdef column_scale(self, Index columns, int dots):
-        """What to multiply each column of the weights by while packing, or None. For int8 it has the input's step."""
-        scale = self.padded_vector("WeightScale", columns)
-        if dots not in (kInt8Dots, kInt8Tiles):
-            return scale
-        return (np.ones(columns, FLOAT32) if scale is None else scale) * np.float32(self.attrs["input_step"])
+    cdef pack_narrow(self, Conv* conv, MatrixSource source, scale, float input_step):
+        """The weights of a narrow kernel. `input_step` joins `scale`, which is None or a factor for each column."""
+        if input_step != 1:
+            scale = (np.ones(source.n, FLOAT32) if scale is None else scale) * np.float32(input_step)
+        source.column_scale = float_address(scale)
+        packed = aligned_floats(conv.weight_bytes // sizeof(float))
+        self.kernels.pack_narrow(conv[0], source, <float*>float_address(packed))
+        return packed
+
+    cdef tuple load_post_affine(self, const float** scale, const float** shift, Index channels):
+        """Points at PostScale and PostShift, and returns what must be kept alive."""
+        vectors = self.padded_vector("PostScale", channels), self.padded_vector("PostShift", channels)
+        scale[0], shift[0] = float_address(vectors[0]), float_address(vectors[1])
+        return vectors
 
 
 cdef bint _has_work(PlannedOperator operator) noexcept nogil:

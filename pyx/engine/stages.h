@@ -12,7 +12,9 @@ constexpr Index kWorkWorthATask = 96 * 1024;
 constexpr Index kCachedWeightBytes = 512 << 10;
 
 inline Index whole_lines(Index floats) { return round_up(floats, 16); }
-inline Index bytes_of(const Image& image) { return image.height * image.width * image.channels * Index(sizeof(float)); }
+inline Index bytes_of(const Image& image) {
+  return image.height * image.width * image.channels * item_bytes(image.storage);
+}
 
 // Calls body(image, begin, end) on band `band` of `bands`, which split the rows of all images in multiples of `unit`.
 template <class Body>
@@ -120,9 +122,11 @@ class Chain {
       const Index span = (links_[i + 1].step - 1) * reader.y.stride + (reader.y.kernel - 1) * reader.y.dilation;
       link.ring_rows = ceil_div(ceil_div(span, reader.upscale) + link.step, link.step) * link.step;
       link.pixel = stage.out.channels > 16 ? whole_lines(stage.out.channels) : stage.out.channels;
-      if (stage.upscale > 1) link.pixel = stage.out.channels;
+      const bool is_narrow = stage.out.storage != kFloats;
+      if (stage.upscale > 1 || is_narrow) link.pixel = stage.out.channels;
       link.ring_offset = work_floats_ + rings;
-      rings += whole_lines(link.ring_rows * stage.out.width * link.pixel);
+      const Index ring_bytes = link.ring_rows * stage.out.width * link.pixel * item_bytes(stage.out.storage);
+      rings += whole_lines((ring_bytes + (is_narrow ? kNarrowSlack : 0)) / Index(sizeof(float)));
     }
     thread_floats_ = work_floats_ + rings;
     footprint_ = weights + rings * Index(sizeof(float));

@@ -174,13 +174,24 @@ struct Tensor : Value {
   // Its memory is not the plan's to place; it outlasts the plan's run.
   bool given = true, escapes = false;
   bool shares_pitch = false, on_heap = false, in_chain = false;
+  // How its producer could store it, how many of its users can take that, and how it is stored in the end.
+  int offered = kFloats, narrow_users = 0, storage = kFloats;
+  // If that is kLevels, the step between them.
+  float step = 0;
 
   float* floats() const { return reinterpret_cast<float*>(data); }
 
   void forget_plan() {
     kind = kUnset, base = root = nullptr, pitch_users = 0;
     shares_pitch = on_heap = in_chain = false;
+    offered = storage = kFloats, narrow_users = 0, step = 0;
   }
+
+  // For its producer to say that it can write this storage as well as floats.
+  void offer(int narrow, float level_step) { offered = narrow, step = level_step, narrow_users = 1; }
+
+  // For a reader to say that it can take what is offered. It is called once for each use.
+  void accept_offer() { ++narrow_users; }
 
   // Says that an operator honours `pitch`. It is called once for each use.
   void accept_pitch() { ++pitch_users; }

@@ -131,10 +131,14 @@ cdef extern from "engine/value.h" namespace "pl" nogil:
         Index offset, root_offset
         int users
         cpp_bool given, escapes, shares_pitch, on_heap
+        int offered, storage
+        float step
 
         float* floats()
         void forget_plan()
         void accept_pitch()
+        void offer(int storage, float step)
+        void accept_offer()
         void view(Tensor* source, Index first)
         void embed_in(Tensor* whole, Index first)
 
@@ -179,6 +183,7 @@ cdef extern from "engine/node.h" namespace "pl" nogil:
         Tensor* ring_input
         Tensor* ring_result
         Tensor* overwritable
+        cpp_bool only_embeds
 
 
 cdef inline Batch extents_of(Dims shape) noexcept nogil:

@@ -38,8 +38,26 @@ struct Activation {
   Levels levels;
 };
 
-// How a GEMM multiplies. For int8, A * input_factor and B must be whole numbers from -128 to 127.
-enum Dots { kFloatDots, kBf16Dots, kBf16Tiles, kInt8Dots, kInt8Tiles, kDotsCount };
+// How weights are kept and multiplied.
+enum Dots {
+  kFloatDots,
+  kBf16Weights,  // widened as they are read, for float32 arithmetic
+  kBf16Dots,
+  kBf16Tiles,    // on AMX
+  kInt8Weights,  // widened likewise
+  kInt8Pairs,    // as 16-bit numbers. From here on, the input is in levels too
+  kInt8Dots,
+  kInt8Tiles,
+  kDotsCount
+};
+
+// How a float32 value lies in memory. kLevels is a byte, which stands for (byte - kZeroPoint) * step.
+// The narrow two come in multiples of kNarrowUnit channels, and may be read kNarrowSlack bytes too far.
+enum Storage { kFloats, kBf16s, kLevels };
+constexpr int kZeroPoint = 128;
+constexpr Index kNarrowUnit = 4, kNarrowSlack = 64;
+
+static constexpr Index item_bytes(int storage) { return 4 >> storage; }
 
 // What follows the sum of products: the bias, then the activation, with the residual before or after it.
 struct Epilogue {
@@ -67,9 +85,6 @@ struct Gemm {
   const float* residual;  // or null
   Index ldr;
   Epilogue epilogue;
-  int dots;
-  float input_factor;
-  float* scratch;  // narrow_scratch floats for each thread
 };
 
 struct Batch {
@@ -83,6 +98,8 @@ struct Image {
   Index height, width, channels;
   Index batch, row, pixel, channel;
   Index ring;
+  int storage;
+  float step;
 };
 
 // Output position o reads input positions o * stride - pad + tap * dilation.
@@ -113,18 +130,25 @@ struct Stage {
   Index work_per_pixel;  // multiply-adds, or their equivalent
 };
 
-enum ConvMethod { kGathered, kPlanar, kWinograd, kDepthwise, kNarrowRows };
+enum ConvMethod { kGathered, kPlanar, kWinograd, kDepthwise };
 
 struct Conv : Stage {
   int method;
-  int dots;  // what the caller offers; choose_conv leaves what it takes
-  float input_factor;
   bool saves_memory;
   Index groups;
   const float* weights;
   Epilogue epilogue;
   Image residual;           // data may be null
   const float* input_gate;  // null, or a factor for each image and input channel; kGathered only
+
+  // The rest is for narrow kernels, which alone take images that are not stored as floats.
+  int dots;
+  // For int8, the input is whole multiples of this. If `row_steps` is set, each row has a further factor, and is
+  // rounded.
+  float input_step;
+  const float* row_steps;
+  // Null, or for each channel, between the activation and its levels. They are padded like the bias.
+  const float *post_scale, *post_shift;
 };
 
 // One small convolution for each position of an output pixel within the stride, rows first.
@@ -157,7 +181,12 @@ struct Blend : Stage {
   Image addend;  // data may be null
   Index repeat_y, repeat_x;
   Activation activation;
+  const float *post_scale, *post_shift;  // as in Conv
 };
+
+// A narrow blend works on about this many values at a time, with room for its gate and some spare pixels.
+constexpr Index kBlendFloats = 2048;
+static constexpr Index blend_scratch(Index channels) { return kBlendFloats + 5 * (channels + 16); }
 
 // An image to be enlarged by repeating its pixels.
 struct Enlarged {
@@ -223,14 +252,14 @@ struct Recurrence {
 #define PL_KERNELS(X)                                                                                               \
   X(Index, packed_size, (Index k, Index n))                                                                         \
   X(void, pack_matrix, (const MatrixSource&, float* packed))                                                        \
-  X(int, choose_dots, (int offered, Index k, Index n))                                                              \
-  X(Index, narrow_packed_size, (int dots, Index k, Index n))                                                        \
-  X(Index, narrow_scratch, (int dots, Index k, Index n))                                                            \
-  X(void, pack_narrow, (int dots, const MatrixSource&, float* packed))                                              \
   X(void, gemm, (const Gemm&, Threads&))                                                                            \
   X(void, choose_conv, (Conv&))                                                                                     \
   X(Index, packed_filter_size, (const Conv&))                                                                       \
   X(void, pack_filter, (const Conv&, const float* oihw, const float* scale, float* packed))                         \
+  X(void, choose_narrow, (Conv&, int dots, bool insists))                                                           \
+  X(void, pack_narrow, (const Conv&, const MatrixSource&, float* packed))                                           \
+  X(void, measure_rows, (const float* x, Index rows, Index length, Index groups, float* steps))                     \
+  X(void, activate_stored, (const Activation&, const Image& x, const Image& y, Threads&))                           \
   X(void, conv_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                              \
   X(void, transposed_conv_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                   \
   X(void, pool_rows, (const Stage&, const Image&, const Image&, const Strip&, float*))                              \

@@ -22,8 +22,7 @@ bool is_pointwise(const Conv& conv) {
 
 bool winograd_pays(const Conv& conv) {
   if (!is_plain(conv.y, 3) || !is_plain(conv.x, 3) || conv.groups != 1 || conv.input_gate) return false;
-  // Of the narrow products, only bf16 on vectors is slower than this.
-  if (conv.saves_memory || (conv.dots != kFloatDots && conv.dots != kBf16Dots)) return false;
+  if (conv.saves_memory) return false;
   const Index tiles = ceil_div(conv.out.height, kWinogradTile) * ceil_div(conv.out.width, kWinogradTile);
   const Index c = conv.in.channels, n = round_up(conv.out.channels, kLanes);
   // Counted in multiply-adds. The transforms cost about 400 per tile and channel, and four times the weights are
@@ -32,14 +31,6 @@ bool winograd_pays(const Conv& conv) {
   const Index winograd =
       kWinogradPoints * c * n * (tiles + (weights_stay ? 2 : 10)) + 400 * tiles * (round_up(c, kLanes) + n);
   return winograd < 9 * c * n * (conv.out.height * conv.out.width + 2);
-}
-
-// On AMX, gathering patches would take longer than multiplying them. Rows must be wide enough to fill the tiles.
-bool narrow_rows_pay(const Conv& conv) {
-  const bool dense_window = conv.x.kernel > 1 && conv.x.dilation == 1 && conv.y.dilation == 1 && conv.x.pad >= 0;
-  return (conv.dots == kBf16Tiles || conv.dots == kInt8Tiles) && dense_window && conv.y.kernel <= kMaxNarrowKernel &&
-         conv.x.stride <= 4 && conv.in.channels % 4 == 0 && conv.out.width >= 24 && conv.out.height > 0 &&
-         !conv.input_gate;
 }
 
 // The patches of output pixels that start at row `first_row`, for one group.
@@ -135,7 +126,7 @@ void gathered_rows(const Conv& conv, const Image& in, const Image& out, const St
   const bool pointwise = is_pointwise(conv) && strip.end <= in.height;
   const Range groups = conv.groups == 1 ? Range{0, 1} : share(conv.groups, strip.part, strip.parts);
   const Range panels = conv.groups == 1 ? share(Panels(n).count, strip.part, strip.parts) : Range{0, Panels(n).count};
-  const bool gates_weights = conv.input_gate && pointwise && conv.groups == 1 && conv.dots == kFloatDots &&
+  const bool gates_weights = conv.input_gate && pointwise && conv.groups == 1 &&
                              packed_size(k, n) <= min(kGatherFloats, (strip.end - strip.begin) * out.width * k);
   if (gates_weights) gate_weights(conv.weights, k, n, panels, conv.input_gate + strip.image * k, scratch);
   const float* weights = gates_weights ? scratch : conv.weights;
@@ -154,17 +145,14 @@ void gathered_rows(const Conv& conv, const Image& in, const Image& out, const St
              out.pixel,
              residual ? residual + group * n : nullptr,
              conv.residual.pixel,
-             conv.epilogue,
-             conv.dots,
-             conv.input_factor,
-             scratch};
+             conv.epilogue};
       if (g.epilogue.bias) g.epilogue.bias += group * n;
       if (pointwise && (gates_weights || !conv.input_gate)) {
         g.a = row_of(in, strip.image, y) + group * channels;
         gemm_panels(g, panels);
       } else {
         const float* gate = conv.input_gate ? conv.input_gate + strip.image * in.channels + group * channels : nullptr;
-        const Patches patches{{pointwise ? gate_pixels : gather_patches, scratch + narrow_scratch(conv.dots, k, n)},
+        const Patches patches{{pointwise ? gate_pixels : gather_patches, scratch},
                               conv,
                               in,
                               strip.image,
@@ -246,7 +234,6 @@ void planar_rows(const Conv& conv, const Image& in, const Image& out, const Stri
 // channels last.
 void choose_conv(Conv& conv) {
   const Index n = conv.out.channels / conv.groups;
-  conv.dots = conv.groups == 1 ? choose_dots(conv.dots, depth_of(conv), n) : kFloatDots;
   conv.row_multiple = 1;
   conv.max_parts = conv.groups > 1 ? conv.groups : Panels(n).count;
   conv.work_per_pixel = depth_of(conv) * round_up(n, kLanes) * conv.groups;
@@ -261,11 +248,6 @@ void choose_conv(Conv& conv) {
              conv.x.pad >= 0 && !conv.input_gate && plane_floats < (Index(1) << 24)) {
     conv.method = kPlanar;
     conv.scratch = round_up(depth_of(conv), kLine) + plane_floats;
-  } else if (narrow_rows_pay(conv)) {
-    conv.method = kNarrowRows;
-    conv.row_multiple = 4;
-    conv.work_per_pixel /= 6;
-    conv.scratch = narrow_rows_scratch(conv);
   } else if (winograd_pays(conv)) {
     conv.method = kWinograd;
     conv.row_multiple = kWinogradTile;
@@ -274,16 +256,12 @@ void choose_conv(Conv& conv) {
   } else {
     conv.method = kGathered;
     const bool pointwise = is_pointwise(conv) && conv.out.height == conv.in.height;
-    conv.scratch = narrow_scratch(conv.dots, depth_of(conv), n) + (pointwise && !conv.input_gate ? 0 : kGatherFloats);
-    if (conv.dots != kFloatDots) conv.work_per_pixel /= 3;
+    conv.scratch = pointwise && !conv.input_gate ? 0 : kGatherFloats;
   }
-  if (conv.method != kGathered && conv.method != kNarrowRows) conv.dots = kFloatDots;
   conv.weight_bytes = packed_filter_size(conv) * sizeof(float);
 }
 
 Index packed_filter_size(const Conv& conv) {
-  if (conv.method == kNarrowRows) return narrow_rows_packed_size(conv);
-  if (conv.dots != kFloatDots) return narrow_packed_size(conv.dots, depth_of(conv), conv.out.channels);
   if (conv.method == kDepthwise) return packed_size(taps_of(conv), conv.out.channels);
   if (conv.method == kWinograd) return kWinogradPoints * packed_size(conv.in.channels, conv.out.channels);
   return conv.groups * packed_size(depth_of(conv), conv.out.channels / conv.groups);
@@ -302,8 +280,6 @@ void pack_filter(const Conv& conv, const float* oihw, const float* scale, float*
   }
   for (Index group = 0; group < conv.groups; ++group) {
     const MatrixSource source{oihw + group * n * k, taps, k / taps, n, 1, taps, k, scale ? scale + group * n : nullptr};
-    if (conv.method == kNarrowRows) return pack_narrow_rows(conv, source, packed);
-    if (conv.dots != kFloatDots) return pack_narrow(conv.dots, source, packed);
     pack_matrix(source, packed + group * packed_size(k, n));
   }
 }
@@ -317,8 +293,6 @@ void conv_rows(const Stage& stage, const Image& in, const Image& out, const Stri
       return planar_rows(conv, in, out, strip, scratch);
     case kWinograd:
       return winograd_rows(conv, in, out, strip, scratch);
-    case kNarrowRows:
-      return narrow_rows(conv, in, out, strip, scratch);
     case kDepthwise:
       return depthwise_rows(conv, in, out, strip);
   }
@@ -338,7 +312,7 @@ void transposed_conv_rows(const Stage& stage, const Image& in, const Image& out,
       view.data = row_of(out, strip.image, y) + ((x_phase - wx.pad) % wx.stride + wx.stride) % wx.stride * out.pixel;
       view.pixel = wx.stride * out.pixel;
       view.batch = view.row = view.ring = 0;
-      conv_rows(phase, in, view, {strip.image, row, row + 1, strip.part, strip.parts}, scratch);
+      phase.kernel(phase, in, view, {strip.image, row, row + 1, strip.part, strip.parts}, scratch);
     }
   }
 }

@@ -13,12 +13,6 @@ Index winograd_scratch(const Conv&);
 void pack_winograd(const Conv&, const float* oihw, const float* scale, float* packed);
 void winograd_rows(const Conv&, const Image& in, const Image& out, const Strip&, float* scratch);
 
-constexpr Index kMaxNarrowKernel = 7;
-Index narrow_rows_scratch(const Conv&);
-Index narrow_rows_packed_size(const Conv&);
-void pack_narrow_rows(const Conv&, const MatrixSource&, float* packed);
-void narrow_rows(const Conv&, const Image& in, const Image& out, const Strip&, float* scratch);
-
 // The taps of output position `o` that fall inside an input of `size`.
 PL_INLINE Range taps_inside(const Window& w, Index o, Index size) {
   const Index start = o * w.stride - w.pad;

@@ -61,7 +61,6 @@ void pack_matrix(const MatrixSource& source, float* packed) {
 void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
   if (range.begin == range.end) return;
   const Panels panels(g.n);
-  if (g.dots != kFloatDots) return narrow_gemm(g, {panels.begin(range.begin), panels.begin(range.end)}, source);
   const Epilogue& epilogue = g.epilogue;
   const Index first_column = panels.begin(range.begin), columns = panels.begin(range.end) - first_column;
   const Index depth_step = g.k <= kMaxDepth ? g.k : even_step(g.k, kMaxDepth, kLine);
@@ -140,8 +139,7 @@ void gemm(const Gemm& g, Threads& threads) {
   // Each thread reads all of whichever operand is not split, so split the larger.
   const Index row_parts = g.m >= g.n ? min(tasks, ceil_div(g.m, 8)) : clamp(tasks / panels.count, 1, ceil_div(g.m, 8));
   // Spare tasks let a thread that is ahead take over from one that is behind.
-  const Index spare =
-      tasks > 1 && g.dots == kFloatDots ? clamp(g.m * g.n * g.k / (16 * kWorkWorthATask * tasks), 1, 4) : 1;
+  const Index spare = tasks > 1 ? clamp(g.m * g.n * g.k / (16 * kWorkWorthATask * tasks), 1, 4) : 1;
   const Index column_parts = min(panels.count, tasks / row_parts * spare);
   parallel(threads, row_parts * column_parts, [&](Index task, int thread) {
     const Range rows = share(g.m, task / column_parts, row_parts);
@@ -149,7 +147,6 @@ void gemm(const Gemm& g, Threads& threads) {
                  [&](Index begin, Index end) {
                    Gemm part = g;
                    part.m = end - begin;
-                   if (g.dots != kFloatDots) part.scratch += thread * narrow_scratch(g.dots, g.k, g.n);
                    part.a += begin * g.lda;
                    part.c += begin * g.ldc;
                    if (g.residual) part.residual += begin * g.ldr;

@@ -87,6 +87,5 @@ constexpr Index kGatherFloats = 48 * 1024;
 
 // The columns of `panels`, on this thread. With a `source`, gemm.a is not used.
 void gemm_panels(const Gemm& gemm, Range panels, const RowSource* source = nullptr);
-void narrow_gemm(const Gemm& gemm, Range columns, const RowSource* source);
 
 }  // namespace pl::PL_ISA

@@ -22,7 +22,11 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
     enum:
         kGathered, kPlanar, kWinograd, kDepthwise
     enum:
-        kFloatDots, kBf16Dots, kBf16Tiles, kInt8Dots, kInt8Tiles, kDotsCount
+        kFloatDots, kBf16Weights, kBf16Dots, kBf16Tiles, kInt8Weights, kInt8Pairs, kInt8Dots, kInt8Tiles, kDotsCount
+    enum:
+        kFloats, kBf16s, kLevels
+
+    Index blend_scratch(Index channels)
 
     struct Levels:
         float factor, low, high, step
@@ -52,9 +56,6 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         const float* residual
         Index ldr
         Epilogue epilogue
-        int dots
-        float input_factor
-        float* scratch
 
     struct Batch:
         int rank
@@ -63,6 +64,8 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
     struct Image:
         float* data
         Index height, width, channels, batch, row, pixel, channel, ring
+        int storage
+        float step
 
     struct Window:
         Index kernel, stride, dilation, pad
@@ -79,7 +82,10 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
 
     cdef cppclass Conv(Stage):
         int method, dots
-        float input_factor
+        float input_step
+        const float* row_steps
+        const float* post_scale
+        const float* post_shift
         bint saves_memory
         Index groups
         const float* weights
@@ -109,6 +115,8 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         Image addend
         Index repeat_y, repeat_x
         Activation activation
+        const float* post_scale
+        const float* post_shift
 
     struct Enlarged:
         Image image
@@ -160,14 +168,14 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         Index lanes
         Index packed_size(Index k, Index n) const
         void pack_matrix(const MatrixSource&, float* packed) const
-        int choose_dots(int offered, Index k, Index n) const
-        Index narrow_packed_size(int dots, Index k, Index n) const
-        Index narrow_scratch(int dots, Index k, Index n) const
-        void pack_narrow(int dots, const MatrixSource&, float* packed) const
         void gemm(const Gemm&, Threads&) const
         void choose_conv(Conv&) const
         Index packed_filter_size(const Conv&) const
         void pack_filter(const Conv&, const float* oihw, const float* scale, float* packed) const
+        void choose_narrow(Conv&, int dots, bint insists) const
+        void pack_narrow(const Conv&, const MatrixSource&, float* packed) const
+        void measure_rows(const float* x, Index rows, Index length, Index groups, float* steps) const
+        void activate_stored(const Activation&, const Image& x, const Image& y, Threads&) const
         StageKernel conv_rows, transposed_conv_rows, pool_rows, resize_rows, blend_rows, join_rows
         void activate(const Activation&, const float* x, float* y, Index count, Threads&) const
         void binary(int kind, const Loop&, const float* x, const float* y, float* out, const Activation&, Threads&) const

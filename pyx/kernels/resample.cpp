@@ -1,23 +1,10 @@
 // Pooling, resizing, blending and joining of channels-last images, a strip of rows at a time.
+#include "resample.h"
+
 #include "epilogue.h"
 
 namespace pl::PL_ISA {
 namespace {
-
-struct Span {
-  Index begin, end;
-  Index padded_size;
-};
-
-Span window_span(const Pool& pool, const Window& w, Index o, Index in_size, Index out_size) {
-  if (pool.adaptive) {
-    const Index begin = o * in_size / out_size, end = ceil_div((o + 1) * in_size, out_size);
-    return {begin, end, end - begin};
-  }
-  // As in Paddle, the padding before the input also bounds the window after it.
-  const Index begin = o * w.stride - w.pad, end = min(begin + w.kernel, in_size + w.pad);
-  return {max(begin, 0), min(end, in_size), end - begin};
-}
 
 // Folds the rows of each window into `line`, then the columns of each window into the output.
 template <class Combine>
@@ -43,10 +30,8 @@ void pool_with(const Pool& pool, const Image& in, const Image& out, const Strip&
     float* to = row_of(out, strip.image, y);
     for (Index x = 0; x < out.width; ++x, to += out.pixel) {
       Span columns = window_span(pool, pool.x, x, in.width, out.width);
-      const Index count = pool.exclusive ? (rows.end - rows.begin) * (columns.end - columns.begin)
-                                         : rows.padded_size * columns.padded_size;
+      const Vec factor = splat(pool_factor(pool, rows, columns));
       if (rows.end <= rows.begin) columns.end = columns.begin;
-      const Vec factor = splat(pool.average ? 1.f / float(count) : 1.f);
       each_vector(channels, [&](Index c, auto access) PL_LAMBDA {
         Vec value = splat(identity);
         for (Index j = columns.begin; j < columns.end; ++j) value = combine(value, access.get(line + j * channels + c));
@@ -96,10 +81,11 @@ void interpolate(const Resize& resize, const Image& in, const Image& out, const 
 
 void pool_rows(const Stage& stage, const Image& in, const Image& out, const Strip& strip, float* scratch) {
   const auto& pool = static_cast<const Pool&>(stage);
+  if (in.storage != kFloats || out.storage != kFloats) return narrow_pool_rows(pool, in, out, strip, scratch);
   if (pool.average) {
     pool_with(pool, in, out, strip, scratch, 0.f, [](Vec a, Vec b) PL_LAMBDA { return a + b; });
   } else {
-    pool_with(pool, in, out, strip, scratch, -3.402823466e38f, [](Vec a, Vec b) PL_LAMBDA { return max(a, b); });
+    pool_with(pool, in, out, strip, scratch, kLeast, [](Vec a, Vec b) PL_LAMBDA { return max(a, b); });
   }
 }
 
@@ -120,8 +106,10 @@ void resize_rows(const Stage& stage, const Image& in, const Image& out, const St
   }
 }
 
-void blend_rows(const Stage& stage, const Image& in, const Image& out, const Strip& strip, float*) {
+void blend_rows(const Stage& stage, const Image& in, const Image& out, const Strip& strip, float* scratch) {
   const auto& blend = static_cast<const Blend&>(stage);
+  const bool all_floats = in.storage == kFloats && out.storage == kFloats && blend.addend.storage == kFloats;
+  if (!all_floats || blend.post_scale || blend.post_shift) return narrow_blend_rows(blend, in, out, strip, scratch);
   const Index channels = in.channels;
   const float* gate = blend.gate ? blend.gate + strip.image * channels : nullptr;
   const Vec offset = splat(blend.gate_offset);
@@ -150,6 +138,9 @@ void blend_rows(const Stage& stage, const Image& in, const Image& out, const Str
 
 void join_rows(const Stage& stage, const Image& in, const Image& out, const Strip& strip, float*) {
   const auto& join = static_cast<const Join&>(stage);
+  bool all_floats = out.storage == kFloats;
+  for (Index i = 0; i < join.count; ++i) all_floats &= join.parts[i].image.storage == kFloats;
+  if (!all_floats) return narrow_join_rows(join, in, out, strip);
   for (Index y = strip.begin; y < strip.end; ++y) {
     float* start = row_of(out, strip.image, y);
     for (Index i = 0; i < join.count; ++i) {

@@ -14,5 +14,5 @@ cdef inline Epilogue epilogue_of(Finish finish) noexcept nogil:
 cdef Activation fused_activation(dict attrs) except *
 cdef Finish read_finish(dict attrs) except *
 cdef activate_array(Activation f, x)
-cdef finish_array(Finish finish, x, residual)
+cdef finish_array(Finish finish, x, residual, operator)
 cdef dict without_epilogue(dict attrs)

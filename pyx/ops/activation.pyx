@@ -2,7 +2,8 @@
 
 An epilogue is these attributes: `activation` (an operator type below) with its `activation_attrs`, then `post_scale`
 and `post_shift`, then `levels` (factor, low, high, step), which rounds as a quantised model asks. A residual is
-added before the activation, or last if `residual_last` is set.
+added before the activation, or last if `residual_last` is set. An int8 product and a blend also take the inputs
+PostScale and PostShift, with a value for each channel, which come just before `levels`.
 """
 
 import numpy as np
@@ -14,6 +15,7 @@ from paddle_lite_py.framework import Error
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.items cimport IntegerFunction
 from paddle_lite_py._native.planned cimport PlannedOperator
+from paddle_lite_py._native.storage cimport gives_bytes
 from paddle_lite_py._native.values cimport Number, Tensor, fail, is_integer, kBool, kFloat32, kInt32, kInt64
 
 cdef double FLOAT_MAX = 3.4028234663852886e38
@@ -96,16 +98,34 @@ cdef activate_array(Activation f, x):
 
 
 cdef after_function(Activation f, x):
-    x = x if f.scale == 1 and f.shift == 0 else x * f.scale + f.shift
-    return np.rint(np.clip(x * f.levels.factor, f.levels.low, f.levels.high)) * f.levels.step if f.levels.factor else x
+    return rounded(f.levels, x if f.scale == 1 and f.shift == 0 else x * f.scale + f.shift)
 
 
-cdef finish_array(Finish finish, x, residual):
-    if residual is None:
-        return activate_array(finish.activation, x)
-    if finish.residual_last:
-        return activate_array(finish.activation, x) + residual
-    return activate_array(finish.activation, x + residual)
+cdef rounded(k.Levels levels, x):
+    return np.rint(np.clip(x * levels.factor, levels.low, levels.high)) * levels.step if levels.factor else x
+
+
+cdef finish_array(Finish finish, x, residual, operator):
+    """`operator` may have PostScale and PostShift, which run along the last axis."""
+    cdef Activation f = finish.activation
+    f.levels.factor = 0
+    x = activate_array(f, x if residual is None or finish.residual_last else x + residual)
+    if operator.has_input("PostScale"):
+        x = x * operator.input("PostScale")
+    if operator.has_input("PostShift"):
+        x = x + operator.input("PostShift")
+    x = rounded(finish.activation.levels, x)
+    return x + residual if residual is not None and finish.residual_last else x
+
+
+cdef k.Image as_pixel(Tensor* tensor) noexcept nogil:
+    """All its values as the channels of one pixel."""
+    cdef k.Image image
+    image.data, image.storage, image.step = tensor.floats(), tensor.storage, tensor.step
+    image.height = image.width = image.channel = 1
+    image.channels = image.pixel = image.row = image.batch = tensor.size
+    image.ring = 0
+    return image
 
 
 cdef class Unary(PlannedOperator):
@@ -141,9 +161,17 @@ cdef class Unary(PlannedOperator):
         if self.parameters.kind == k.kAbs and self.takes_integers():
             self.for_integers.set_magnitude(self.x.dtype)
             return 0
-        return 0 if self.takes_floats() else self.use_numpy()
+        if not self.takes_floats():
+            return self.use_numpy()
+        if gives_bytes(self.parameters.levels):
+            self.x.accept_offer()
+            self.y.offer(k.kLevels, self.parameters.levels.step)
+        return 0
 
     cdef int execute(self) except -1 nogil:
+        if self.x.storage != k.kFloats or self.y.storage != k.kFloats:
+            self.kernels.activate_stored(self.parameters, as_pixel(self.x), as_pixel(self.y), self.context.threads[0])
+            return 0
         if self.x.dtype != kFloat32:
             self.for_integers.run(self.x[0], self.y[0])
             return 0

@@ -9,9 +9,10 @@ from paddle_lite_py.framework import Error
 from paddle_lite_py.framework.limits import within_limits
 
 from paddle_lite_py._native cimport kernels as k
-from paddle_lite_py._native.activation cimport activate_array, fused_activation
+from paddle_lite_py._native.activation cimport Finish, finish_array, fused_activation
 from paddle_lite_py._native.image cimport ImageOperator, bind_image, describe_image
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.storage cimport offer_result
 from paddle_lite_py._native.values cimport (
     Dims, Tensor, TensorPointer, broadcast, dims_of, fail, optional_floats, plus, times,
 )
@@ -46,8 +47,11 @@ cdef class Blend(ImageOperator):
     cdef k.Blend blend
     cdef Tensor* gate
     cdef Tensor* addend
+    cdef bint has_post_affine
+    cdef object post_affine
 
     data_slots = ("X", "Gate", "Addend")
+    weight_slots = ("PostScale", "PostShift")
     _infers_from_any = False
 
     def __cinit__(self):
@@ -62,6 +66,7 @@ cdef class Blend(ImageOperator):
     cdef int connect(self) except -1:
         self.x, self.y = self.argument("X"), self.result("Out")
         self.gate, self.addend = self.optional_argument("Gate"), self.optional_argument("Addend")
+        self.has_post_affine = bool(self.names_in(self.weight_slots))
         return 0
 
     cdef int infer(self) except -1 nogil:
@@ -97,9 +102,21 @@ cdef class Blend(ImageOperator):
         describe_image(&blend.addend, image.height // blend.repeat_y, image.width // blend.repeat_x, image.channels)
         if self.addend is not NULL:
             self.addend.accept_pitch()
+            self.addend.accept_offer()
+        self.x.accept_offer()
+        offer_result(self.y, blend.activation.levels, self.x.offered == k.kBf16s)
+        blend.scratch = k.blend_scratch(image.channels)
         self.node.overwritable = self.addend if blend.repeat_y == blend.repeat_x == 1 else NULL
         blend.kernel, blend.work_per_pixel = self.kernels.blend_rows, 8 * image.channels
         return self.finish_plan()
+
+    cdef int place(self) except -1 nogil:
+        return self.need_weights(self.blend.out.channels) if self.has_post_affine else 0
+
+    cdef int load_weights(self) except -1:
+        cdef k.Blend* blend = &self.blend
+        self.post_affine = self.load_post_affine(&blend.post_scale, &blend.post_shift, blend.out.channels)
+        return 0
 
     cdef void bind(self) noexcept nogil:
         ImageOperator.bind(self)
@@ -113,7 +130,7 @@ cdef class Blend(ImageOperator):
             y = y * (self.input("Gate") + self.parameters.gate_offset)
         if self.has_input("Addend"):
             y = y + _enlarged(self.input("Addend"), self.parameters.repeat_y, self.parameters.repeat_x)
-        self.set_output("Out", activate_array(self.parameters.activation, y))
+        self.set_output("Out", finish_array(Finish(self.parameters.activation, False), y, None, self))
 
 
 cdef struct JoinParameters:
@@ -173,6 +190,7 @@ cdef class JoinEnlarged(ImageOperator):
         cdef k.Join* join = &self.join
         cdef Tensor* image
         cdef Index index
+        cdef bint are_alike = True
         if not self.takes_floats():
             return self.use_numpy()
         self.begin_plan()
@@ -185,6 +203,10 @@ cdef class JoinEnlarged(ImageOperator):
             self.parts[index].repeat_x = self.repeats[index].across
             if index != self.parameters.position:
                 image.accept_pitch()
+            image.accept_offer()
+            are_alike = are_alike and image.offered == self.x.offered and image.step == self.x.step
+        if are_alike:
+            self.y.offer(self.x.offered, self.x.step)
         join.kernel, join.parts, join.work_per_pixel = self.kernels.join_rows, self.parts.data(), 8 * join.out.channels
         return self.finish_plan()
 

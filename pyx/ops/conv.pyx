@@ -2,7 +2,7 @@
 
 Beyond Paddle's, they take WeightScale (a factor for each output channel, applied while packing), an epilogue, and an
 `output_format`. Convolution also takes InputGate, a factor for each image and input channel, and `input_step`, which
-promises that the filter, and the input divided by that step, are whole numbers that fit int8.
+promises that the input divided by that step is whole numbers that fit int8, as the filter does.
 """
 
 from libcpp.vector cimport vector
@@ -19,8 +19,9 @@ from paddle_lite_py._native.image cimport (
 )
 from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.planned cimport aligned_floats, float_address
+from paddle_lite_py._native.storage cimport agree_on_storage, multiplies_levels
 from paddle_lite_py._native.values cimport (
-    Dims, Numbers, Tensor, broadcast, differ, dims_of, fail, give_up, kUnknown, known, over, plus, times,
+    Dims, Numbers, Tensor, broadcast, differ, dims_of, fail, give_up, kInt8, kUnknown, known, over, plus, times,
 )
 
 
@@ -28,9 +29,10 @@ cdef extern from "<numeric>" namespace "std" nogil:
     Index gcd(Index a, Index b)
 
 
-cdef const char* METHOD_NAMES[5]
-METHOD_NAMES[:] = [b"gemm", b"planar", b"winograd", b"depthwise", b"rows"]
+cdef const char* METHOD_NAMES[4]
+METHOD_NAMES[:] = [b"gemm", b"planar", b"winograd", b"depthwise"]
 cdef Index MOST_PHASES = 1 << 16
+cdef Index LEAST_NARROW_DEPTH = 48
 
 
 cdef struct ConvParameters:
@@ -79,8 +81,16 @@ cdef class Convolution(ImageOperator):
             self.filter.shape, self.parameters.groups, self.input_size.channels,
         )
 
-    cdef pack(self, k.Conv* conv, oihw, scale):
+    cdef pack(self, k.Conv* conv, oihw, Index repeats=1):
+        """The output channels are those of WeightScale, `repeats` times over."""
+        cdef k.MatrixSource source
+        cdef Index taps = conv.y.kernel * conv.x.kernel, depth = conv.input.channels // conv.groups
         oihw = np.require(oihw, np.float32, "CA")
+        scale = self.padded_vector("WeightScale", conv.out.channels // repeats, repeats)
+        if conv.dots != k.kFloatDots:
+            source.data, source.taps, source.depth, source.n = float_address(oihw), taps, depth, conv.out.channels
+            source.tap_stride, source.depth_stride, source.n_stride = 1, taps, taps * depth
+            return self.pack_narrow(conv, source, scale, conv.input_step)
         packed = aligned_floats(self.kernels.packed_filter_size(conv[0]))
         self.kernels.pack_filter(conv[0], float_address(oihw), float_address(scale), <float*>float_address(packed))
         return packed
@@ -102,9 +112,11 @@ cdef class Conv2d(Convolution):
     cdef Tensor* residual
     cdef Tensor* gate
     cdef double input_step
-    cdef object weights
+    cdef bint has_post_affine
+    cdef object weights, post_affine
 
     data_slots = ("Input", "ResidualData", "InputGate")
+    weight_slots = ("Filter", "WeightScale", "Bias", "PostScale", "PostShift")
 
     def __cinit__(self):
         self.stage = &self.conv
@@ -112,6 +124,7 @@ cdef class Conv2d(Convolution):
     cdef int connect(self) except -1:
         self.residual, self.gate = self.optional_argument("ResidualData"), self.optional_argument("InputGate")
         self.input_step = self.attrs.get("input_step", 0)
+        self.has_post_affine = bool(self.names_in(("PostScale", "PostShift")))
         return Convolution.connect(self)
 
     cdef int infer(self) except -1 nogil:
@@ -155,25 +168,32 @@ cdef class Conv2d(Convolution):
         cdef k.Image* image = &conv.input
         if not self.has_kernel():
             return self.use_numpy()
-        self.begin_plan()
+        self.begin_plan(False)
         conv.y, conv.x, conv.groups = self.parameters.rows, self.parameters.columns, self.parameters.groups
         conv.kernel, conv.epilogue = self.kernels.conv_rows, epilogue_of(self.parameters.finish)
         describe_image(&conv.residual, conv.out.height, conv.out.width, conv.out.channels)
-        if self.residual is not NULL:
-            self.residual.accept_pitch()
-            self.node.overwritable = <Tensor*>NULL if conv.epilogue.residual_last else self.residual
         # Only its presence matters until `bind`.
         conv.input_gate = <const float*>self.gate
         if not self.formats.input_channels_last:
             image.pixel, image.row, image.channel = 1, image.width, image.height * image.width
-        conv.dots = self.context.offered_dots(self.input_step != 0)
-        conv.input_factor = 1 / self.input_step if self.input_step else 1
         conv.saves_memory = self.context.low_memory
         self.kernels.choose_conv(conv[0])
+        cdef bint is_quantized = self.input_step > 0 and self.filter.dtype == kInt8 and self.gate is NULL
+        self.kernels.choose_narrow(conv[0], self.context.offered_dots(is_quantized), self.has_post_affine)
+        if self.has_post_affine and conv.dots == k.kFloatDots:
+            return self.use_numpy()
+        if self.formats.result_channels_last:
+            self.y.accept_pitch()
+        if self.residual is not NULL:
+            self.residual.accept_pitch()
+            self.node.overwritable = <Tensor*>NULL if conv.epilogue.residual_last else self.residual
+        conv.input_step = self.input_step if multiplies_levels(conv.dots) else 1
         if conv.method != k.kPlanar:
             describe_image(image, image.height, image.width, image.channels)
         self.method_name, self.dots = METHOD_NAMES[conv.method], conv.dots
-        return self.finish_plan(conv.method == k.kPlanar)
+        self.finish_plan(conv.method == k.kPlanar)
+        agree_on_storage(conv, self.node.ring_input, self.residual, self.node.ring_result)
+        return 0
 
     cdef int place(self) except -1 nogil:
         self.need_weights(self.conv.method * k.kDotsCount + self.conv.dots)
@@ -182,11 +202,12 @@ cdef class Conv2d(Convolution):
 
     cdef int load_weights(self) except -1:
         channels = self.conv.out.channels
-        scale = self.column_scale(channels, self.conv.dots)
-        tag = ("filter", self.method, self.conv.groups, self.conv.input_factor)
+        # A depthwise filter is packed for one row of the result at a time, or for two.
+        form = (self.conv.method, self.conv.dots, self.conv.groups, self.conv.input_step, self.conv.row_multiple)
         self.weights = self.prepared(
-            tag, ("Filter", "WeightScale"), lambda: self.pack(&self.conv, self.input("Filter"), scale)
+            ("filter", *form), ("Filter", "WeightScale"), lambda: self.pack(&self.conv, self.input("Filter"))
         )
+        self.post_affine = self.load_post_affine(&self.conv.post_scale, &self.conv.post_shift, channels)
         self.bias = self.padded_vector("Bias", channels)
         self.conv.weights, self.bias_data = float_address(self.weights), float_address(self.bias)
         return 0
@@ -199,14 +220,16 @@ cdef class Conv2d(Convolution):
             self.conv.input_gate = self.gate.floats()
 
     def compute_general(self):
-        if not self.has_input("ResidualData") and not self.has_input("InputGate"):
+        extras = ("ResidualData", "InputGate", "PostScale", "PostShift")
+        if not any([self.has_input(slot) for slot in extras]):
             return super().compute_general()
-        inputs = {slot: self.input_list(slot) for slot in self.inputs if slot not in self.data_slots}
+        inputs = {slot: self.input_list(slot) for slot in self.inputs if slot not in extras}
         inputs["Input"] = [
             self.input("Input") * self.input("InputGate") if self.has_input("InputGate") else self.input("Input")
         ]
         sums = self.evaluate(inputs, without_epilogue(self.attrs), ["Output"])["Output"]
-        self.set_output("Output", finish_array(self.parameters.finish, sums, self.optional_input("ResidualData")))
+        residual = self.optional_input("ResidualData")
+        self.set_output("Output", finish_array(self.parameters.finish, sums, residual, self))
 
 
 cdef list _phase_taps(k.Window window, Index phase):
@@ -320,8 +343,13 @@ cdef class Conv2dTranspose(Convolution):
         # Phases run a row at a time, through any pixel stride. A height of 0 rules out the methods that cannot.
         describe_image(&phase.out, 0, (conv.out.width - first + x.stride - 1) // x.stride, conv.out.channels * repeats)
         phase.input.pixel = 0
-        phase.dots, phase.input_factor, phase.saves_memory = self.context.offered_dots(False), 1, False
+        phase.kernel, phase.saves_memory = self.kernels.conv_rows, False
+        phase.dots, phase.input_step = k.kFloatDots, 1
+        phase.row_steps = phase.post_scale = phase.post_shift = NULL
         self.kernels.choose_conv(phase)
+        # Its images are floats, so only a deep product pays for narrowing them.
+        if phase.groups == 1 and phase.input.channels >= LEAST_NARROW_DEPTH:
+            self.kernels.choose_narrow(phase, self.context.offered_dots(False), False)
         self.phases.push_back(phase)
         conv.scratch = max(conv.scratch, phase.scratch)
         conv.weight_bytes += phase.weight_bytes
@@ -346,7 +374,8 @@ cdef class Conv2dTranspose(Convolution):
         for index in range(self.phases.size()):
             y_phase, x_phase = divmod(<Index>index, <Index>(1 if merged else x.stride))
             build = lambda: self.pack_phase(index, _phase_taps(y, y_phase), _phase_taps(x, x_phase))
-            self.weights.append(self.prepared(("phase", index, *form), ("Filter", "WeightScale"), build))
+            tag = ("phase", index, self.phases[index].dots, *form)
+            self.weights.append(self.prepared(tag, ("Filter", "WeightScale"), build))
             self.phase_weights.push_back(float_address(self.weights[-1]))
         return 0
 
@@ -365,7 +394,7 @@ cdef class Conv2dTranspose(Convolution):
         )
         if self.conv.merged:
             oihw = oihw.transpose(3, 0, 1, 2)
-        return self.pack(&self.phases[index], oihw, self.padded_vector("WeightScale", self.conv.out.channels, repeats))
+        return self.pack(&self.phases[index], oihw, repeats)
 
 
 register("conv2d", "depthwise_conv2d")(Conv2d)

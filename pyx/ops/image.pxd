@@ -34,6 +34,7 @@ cdef class ImageOperator(PlannedOperator):
     cdef int declare_image(self, Index channels, Index height, Index width) except -1 nogil
     cdef int begin_plan(self, bint pitched_result=*) except -1 nogil
     cdef int finish_plan(self, bint planar_input=*) except -1 nogil
+    cdef Index scratch_of_stage(self) noexcept nogil
     cdef void bind(self) noexcept nogil
 
 

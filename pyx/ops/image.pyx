@@ -4,7 +4,7 @@ from paddle_lite_py.framework import Error
 from paddle_lite_py.framework.windows import PADDING_ALGORITHMS, resolve_padding
 
 from paddle_lite_py._native.cell cimport tuple_of
-from paddle_lite_py._native.kernels cimport Loop, Threads
+from paddle_lite_py._native.kernels cimport Loop, Threads, kFloats
 from paddle_lite_py._native.typed cimport dims_from
 from paddle_lite_py._native.values cimport dims_of, fail, kUnknown, kUnknownRank, known, repeated
 
@@ -29,11 +29,11 @@ cdef void describe_image(Image* image, Index height, Index width, Index channels
     image.data = NULL
     image.height, image.width, image.channels = height, width, channels
     image.pixel, image.row, image.batch = channels, width * channels, height * width * channels
-    image.channel, image.ring = 1, 0
+    image.channel, image.ring, image.storage, image.step = 1, 0, kFloats, 0
 
 
 cdef void bind_image(Image* image, Tensor* tensor) noexcept nogil:
-    image.data = tensor.floats()
+    image.data, image.storage, image.step = tensor.floats(), tensor.storage, tensor.step
     image.pixel = tensor.pitch
     image.row = image.width * image.pixel
     image.batch = image.height * image.row
@@ -167,11 +167,14 @@ cdef class ImageOperator(PlannedOperator):
         if not self.transposes_input and not self.transposes_result:
             self.node.stage = self.stage
         self.node.scratch_floats = (
-            stage_scratch(self.stage[0], self.context.threads[0])
+            self.scratch_of_stage()
             + (whole_lines(self.x.size) if self.transposes_input else 0)
             + (self.y.size if self.transposes_result else 0)
         )
         return 0
+
+    cdef Index scratch_of_stage(self) noexcept nogil:
+        return stage_scratch(self.stage[0], self.context.threads[0])
 
     cdef void bind(self) noexcept nogil:
         """Give the stage this run's addresses."""
@@ -183,7 +186,7 @@ cdef class ImageOperator(PlannedOperator):
 
     cdef int execute(self) except -1 nogil:
         cdef Stage* stage = self.stage
-        cdef float* spare = self.node.scratch + stage_scratch(stage[0], self.context.threads[0])
+        cdef float* spare = self.node.scratch + self.scratch_of_stage()
         cdef Loop loop
         self.bind()
         if self.transposes_input:

@@ -8,7 +8,7 @@ import numpy as np
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework.access import held_by
 
-from paddle_lite_py._native.kernels cimport Loop
+from paddle_lite_py._native.kernels cimport Loop, kFloats
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.values cimport (
     Tensor, differ, dims_of, either, fail, give_up, kUnknown, kUnknownDType, kUnknownRank, known, over, plus,
@@ -178,7 +178,20 @@ cdef class Concat(Partition):
     cdef int plan(self) except -1 nogil:
         if self.joined.mixes_dtypes:
             return self.use_numpy()
-        return self.plan_parts(self.joined.axis, self.joined.axis == self.whole.shape.rank - 1)
+        self.plan_parts(self.joined.axis, self.joined.axis == self.whole.shape.rank - 1)
+        return self.agree_on_storage() if self.on_last_axis else 0
+
+    cdef int agree_on_storage(self) except -1 nogil:
+        """Parts that are narrow in the same way can be written into a narrow whole."""
+        cdef Tensor* first = self.tensors[0]
+        for tensor in self.tensors:
+            if tensor.offered == kFloats or tensor.offered != first.offered or tensor.step != first.step:
+                return 0
+        for tensor in self.tensors:
+            tensor.accept_offer()
+        self.whole.offer(first.offered, first.step)
+        self.node.only_embeds = True
+        return 0
 
     def compute_general(self):
         self.set_output("Out", concatenated(_tensors_of(self), self.scalar("axis", "AxisTensor", 0)))

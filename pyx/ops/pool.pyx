@@ -8,6 +8,11 @@ from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.values cimport Dims, Numbers, kUnknown, known, over, plus
 
 
+# Narrow kernels write whole vectors to their line of scratch.
+cdef Index LINE_SLACK = 32
+cdef Index CHANNELS_TO_A_PART = 64
+
+
 cdef struct PoolParameters:
     k.Window rows, columns
     bint is_global, average, exclusive, adaptive
@@ -15,6 +20,10 @@ cdef struct PoolParameters:
 
 cdef inline bint _covers(k.Window window, Index size) noexcept nogil:
     return window.kernel == size and window.pad == 0
+
+
+cdef inline bint _always_meets(k.Window window, Index positions, Index size) noexcept nogil:
+    return window.pad < window.kernel and (positions - 1) * window.stride - window.pad < size
 
 
 cdef class Pool2d(ImageOperator):
@@ -85,9 +94,25 @@ cdef class Pool2d(ImageOperator):
         if given.is_global:
             return self.plan_global()
         pool.y, pool.x, pool.upscale = given.rows, given.columns, not given.adaptive
-        pool.kernel, pool.scratch = self.kernels.pool_rows, pool.input.row
+        pool.kernel, pool.scratch = self.kernels.pool_rows, pool.input.row + LINE_SLACK
         pool.work_per_pixel = 8 * pool.input.channels * (1 + self.x.size // self.y.size)
-        return self.finish_plan()
+        self.finish_plan()
+        return self.agree_on_storage()
+
+    cdef int agree_on_storage(self) except -1 nogil:
+        if not self.formats.input_channels_last or not self.formats.result_channels_last:
+            return 0
+        self.x.accept_offer()
+        if self.x.offered == k.kBf16s or (not self.parameters.average and self.has_no_empty_window()):
+            self.y.offer(self.x.offered, self.x.step)
+        return 0
+
+    cdef bint has_no_empty_window(self) noexcept nogil:
+        cdef PoolParameters* given = &self.parameters
+        return given.adaptive or (
+            _always_meets(given.rows, self.result_size.height, self.input_size.height)
+            and _always_meets(given.columns, self.result_size.width, self.input_size.width)
+        )
 
     cdef int plan_global(self) except -1 nogil:
         cdef k.Axis* axis = &self.whole_image
@@ -95,13 +120,20 @@ cdef class Pool2d(ImageOperator):
         cdef bint channels_last = self.formats.input_channels_last
         axis.length, axis.inner = image.height * image.width, image.channels if channels_last else 1
         axis.outer = self.pool.images * (1 if channels_last else image.channels)
+        # If the input turns out narrow, it runs as a stage with one window.
+        cdef k.Pool* pool = &self.pool
+        pool.kernel, pool.adaptive, pool.exclusive = self.kernels.pool_rows, True, True
+        pool.scratch, pool.work_per_pixel = image.channels + LINE_SLACK, 2 * axis.length * image.channels
+        pool.max_parts = max(image.channels // CHANNELS_TO_A_PART, 1)
+        self.pitched_input, self.transposes_input = channels_last, False
         if channels_last:
             self.x.accept_pitch()
-        self.node.scratch_floats = self.kernels.reduce_scratch(axis[0])
+            self.x.accept_offer()
+        self.node.scratch_floats = max(self.kernels.reduce_scratch(axis[0]), self.scratch_of_stage())
         return 0
 
     cdef int execute(self) except -1 nogil:
-        if not self.parameters.is_global:
+        if not self.parameters.is_global or self.x.storage != k.kFloats:
             return ImageOperator.execute(self)
         self.whole_image.pitch = self.x.pitch if self.formats.input_channels_last else 1
         self.kernels.reduce(

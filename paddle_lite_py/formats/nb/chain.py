@@ -46,6 +46,14 @@ class Chain:
         op = self.ops[-1]
         op.outputs[next(slot for slot in ("Out", "Output", "Y") if slot in op.outputs)] = [name]
 
+    def scale_levels(self, name: str, steps: list[float], axis: int) -> str:
+        """An int8 weight times its steps along `axis`, as an operator, so that the optimizer sees both."""
+        levels = np.asarray(self.weights[name])
+        peaks = np.broadcast_to(np.multiply(steps, top_level(8)), levels.shape[axis]).astype(np.float32)
+        # Paddle runs this operator on floats only.
+        inputs = {"X": self.constant(levels.astype(np.float32)), "Scales": self.constant(peaks)}
+        return self.add("fake_channel_wise_dequantize_max_abs", inputs, quant_bits=[8], quant_axis=axis)
+
     def round_to_steps(self, x: str, step: float, bits: int = 8) -> str:
         """The values that `x` would have after a trip through integers, as Lite's kernels round them."""
         limit = self.constant(np.array([step * top_level(bits)], np.float32))

@@ -2,8 +2,17 @@
 
 import re
 
+import numpy as np
+
 from ...framework import Error, LoDTensor, OpDesc, ProgramDesc
-from ..packed_weights import is_packed, scale_weight, undo_weight_only_quantization
+from ..packed_weights import (
+    CONVOLUTIONS,
+    PRODUCT_SLOTS,
+    TRANSPOSED_CONVOLUTIONS,
+    is_packed,
+    scale_weight,
+    undo_weight_only_quantization,
+)
 from .chain import Chain
 from .fused import RULES
 
@@ -80,13 +89,27 @@ def _lower_op(chain: Chain, op: OpDesc) -> None:
         chain.ops.append(op)
 
 
+def _is_int8_weight(chain: Chain, op: OpDesc, slot: str) -> bool:
+    """Whether it is a filter or a matrix of bytes, with a step for each output channel or one for all."""
+    if op.type not in PRODUCT_SLOTS or op.type in TRANSPOSED_CONVOLUTIONS or slot != PRODUCT_SLOTS[op.type][1]:
+        return False
+    levels = np.asarray(chain.weights.get(op.input(slot)[0]))
+    rank, axis = (4, 0) if op.type in CONVOLUTIONS else (2, 1)
+    steps = op.attrs.get(f"{slot}0_scale")
+    if levels.dtype != np.int8 or levels.ndim != rank or not isinstance(steps, list):
+        return False
+    return len(steps) in (1, levels.shape[axis]) and all(isinstance(step, float) for step in steps)
+
+
 def _undo_int8(chain: Chain, op: OpDesc) -> None:
     """Scale integer weights back, and round each activation that an integer kernel would read."""
     integer_kernel = op.attrs.get("enable_int8") or op.attrs.get("enable_int16")
     for slot, names in op.inputs.items():
         for index, name in enumerate(names):
             steps = op.attrs.get(f"{slot}{index}_scale")
-            if steps and is_packed(chain.weights, name):
+            if steps and integer_kernel and _is_int8_weight(chain, op, slot):
+                names[index] = chain.scale_levels(name, steps, int(op.type not in CONVOLUTIONS))
+            elif steps and is_packed(chain.weights, name):
                 scale_weight(op, name, chain.weights, steps)
             elif steps and integer_kernel and name not in chain.weights:
                 names[index] = chain.round_to_steps(name, steps[0], op.attrs.get("bit_length", 8))

@@ -77,6 +77,9 @@ def lowers(
 def lowering_of(operator: Operator) -> Lowering | None:
     if not is_plannable(operator):
         return None
+    # Only the CPU's int8 kernels have these.
+    if operator.input_vars("PostScale") or operator.input_vars("PostShift") or "input_range" in operator.attrs:
+        return None
     return next((_LOWERINGS[base] for base in type(operator).__mro__ if base in _LOWERINGS), None)
 
 
