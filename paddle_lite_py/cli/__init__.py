@@ -13,6 +13,8 @@ from .demo import demo
 from .devices import devices
 from .graph import graph
 from .inspect import inspect
+from .ocr import ocr
+from .predict import predict
 from .profile import profile
 from .quantize import quantize
 from .run import run
@@ -30,7 +32,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[bench, check, convert, demo, devices, graph, inspect, profile, quantize, run],
+    commands=[bench, check, convert, demo, devices, graph, inspect, ocr, predict, profile, quantize, run],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="paddle-lite-py")

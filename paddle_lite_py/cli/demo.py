@@ -26,12 +26,28 @@ def read_line(predictor: Predictor, pixels: np.ndarray) -> str:
     return "".join(_CLASSES[best] for best, _ in groupby(probabilities[0].argmax(-1)))
 
 
+def _read_image(image: str) -> str:
+    from ..tasks.documents import each_result
+    from ..tasks.text.ink import BundledReader
+
+    reader = BundledReader(model_folder(), _CLASSES[1:])
+    return "\n".join(page.text for page in each_result(image, reader, on_error=None))
+
+
 @click.command()
+@click.argument("image", required=False)
 @click.option("--save", metavar="FOLDER", help="Also write the model to this folder, to try things on.")
-def demo(save: str | None) -> None:
-    """Read a bundled image of a line of text with a bundled model."""
+def demo(image: str | None, save: str | None) -> None:
+    """Read IMAGE, or a bundled line of text, with a small bundled model.
+
+    It knows only ASCII in clean print. For anything else, use the ocr command.
+    """
     folder = model_folder()
     program = Loader().load(folder)
-    click.echo(read_line(Predictor(program), np.load(folder / "line.npy")))
+    if image is None:
+        click.echo(read_line(Predictor(program), np.load(folder / "line.npy")))
+    else:
+        click.echo(_read_image(image))
+        click.echo("(The demo's model knows only ASCII in clean print. `paddle-lite-py ocr` reads far more.)", err=True)
     if save:
         program.save(save)

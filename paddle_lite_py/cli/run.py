@@ -15,6 +15,7 @@ from ..runtime import Predictor
 from .arrays import write_tensors
 from .feeds import Source, read_feeds, split_source
 from .files import protect_inputs
+from .images import IMAGE_SUFFIXES
 from .options import device_option, model_argument, params_option, threads_option
 from .samples import one_sample, precision_option, shape_option
 
@@ -53,8 +54,9 @@ def run(
     """
     if shapes and (inputs or each):
         raise click.UsageError("give input files or --shape, not both")
-    program, model_files = load_with_files(model, params)
     sources = [split_source(argument) for argument in inputs]
+    _refuse_images([path for _, path in sources])
+    program, model_files = load_with_files(model, params)
     predictor = Predictor(program, threads, device, precision, optimize=not origin)
     if each:
         return _run_each(predictor, sources, output, model_files)
@@ -69,6 +71,15 @@ def run(
         _check_suffix(output, len(set(predictor.output_names)))
     for line in _run_once(predictor, feeds, output):
         click.echo(printable(line))
+
+
+def _refuse_images(paths: list[Path]) -> None:
+    for path in paths:
+        if path.suffix.lower() in (*IMAGE_SUFFIXES, ".pdf"):
+            raise Error(
+                f"{path}: run takes arrays, not images. For its text, use `paddle-lite-py ocr FILE`; "
+                "for classes, boxes or a mask, `paddle-lite-py predict MODEL FILE`"
+            )
 
 
 def _run_once(predictor: Predictor, feeds: dict[str, LoDTensor], output: Path | None) -> list[str]:
@@ -110,6 +121,7 @@ def _array_files(path: Path) -> list[Path]:
         return [path]
     files = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in _SUFFIXES)
     if not files:
+        _refuse_images(sorted(path.glob("[!.]*")))
         raise Error(f"{path}: the folder holds no .npy or .npz file")
     return files
 

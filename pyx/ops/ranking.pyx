@@ -1,15 +1,17 @@
 """The largest or smallest items along an axis. Equal ones keep their order."""
 
-from libc.stdint cimport INT32_MAX
+cimport cython
+from libc.stdint cimport INT32_MAX, int64_t
 
 import numpy as np
 
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework.locking import importing
 
+from paddle_lite_py._native.activation cimport fused_activation
 from paddle_lite_py._native.cell cimport tuple_of
 from paddle_lite_py._native.items cimport span_axes
-from paddle_lite_py._native.kernels cimport Axis, Index, Threads
+from paddle_lite_py._native.kernels cimport Activation, Axis, Index, Loop, Threads, kSubtract, kSum
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.values cimport (
     Dims, Numbers, Tensor, Value, fail, kFloat32, kInt32, kInt64, known, repeated,
@@ -17,8 +19,12 @@ from paddle_lite_py._native.values cimport (
 
 cdef extern from "ops/ranks.h" namespace "pl" nogil:
     void arg_extreme(const Axis& axis, const Value& x, bint largest, Value& out, Threads& threads)
+    Index first_largest "pl::first_extreme<true, float>"(const float* x, Index length, Index step)
     Index top_k_scratch(Index k)
     void top_k(const Axis& axis, const Value& x, Index k, bint largest, Value* values, Value* positions, float* scratch)
+
+# So many exponentials are summed at a time, and stay in the first-level cache.
+cdef Index EXPONENTIALS_AT_ONCE = 2048
 
 
 cdef class Ranking(PlannedOperator):
@@ -129,5 +135,65 @@ cdef class TopK(Ranking):
         self.set_output("Indices", positions.swapaxes(1, 2).reshape(shape))
 
 
+cdef class BestClass(PlannedOperator):
+    """The position and the value of the largest item of softmax(X) along the last axis, without that softmax."""
+
+    cdef Tensor* x
+    cdef Tensor* probabilities
+    cdef Tensor* positions
+    cdef Activation exponential
+    # Takes one number from a run of items.
+    cdef Loop less_one
+
+    def prepare(self):
+        self.exponential = fused_activation({"activation": "exp"})
+        self.less_one.rank = 1
+        self.less_one.strides[0][0], self.less_one.strides[1][0], self.less_one.strides[2][0] = 1, 1, 0
+
+    cdef int connect(self) except -1:
+        self.x, self.probabilities, self.positions = self.argument("X"), self.result("Out"), self.result("Indices")
+        return 0
+
+    cdef int infer(self) except -1 nogil:
+        if self.x.shape.rank == 0 or self.x.shape[-1] == 0:
+            fail("a tensor of shape {} has no classes", self.x.shape)
+        self.declare(self.probabilities, self.x.shape.part(0, -1), self.x.dtype)
+        return self.declare(self.positions, self.x.shape.part(0, -1), kInt64)
+
+    cdef int plan(self) except -1 nogil:
+        cdef Axis run = Axis(1, EXPONENTIALS_AT_ONCE, 1, 1)
+        self.node.scratch_floats = EXPONENTIALS_AT_ONCE + self.kernels.reduce_scratch(run)
+        return 0 if self.x.dtype == kFloat32 else self.use_numpy()
+
+    cdef int execute(self) except -1 nogil:
+        cdef Index row, best, classes = self.x.shape[-1]
+        cdef const float* logits
+        for row in range(self.positions.size):
+            logits = self.x.floats() + row * classes
+            best = first_largest(logits, classes, 1)
+            (<int64_t*>self.positions.data)[row] = best
+            self.probabilities.floats()[row] = self.probability_of(logits + best, logits, classes)
+        return 0
+
+    @cython.cdivision(True)
+    cdef float probability_of(self, const float* best, const float* logits, Index count) noexcept nogil:
+        cdef Threads* threads = self.context.threads
+        cdef float* terms = self.node.scratch
+        cdef float part, total = 0
+        cdef Axis run = Axis(1, 0, 1, 1)
+        while count:
+            self.less_one.dims[0] = run.length = min(count, EXPONENTIALS_AT_ONCE)
+            self.kernels.binary(kSubtract, self.less_one, logits, best, terms, self.exponential, threads[0])
+            self.kernels.reduce(kSum, run, terms, &part, terms + EXPONENTIALS_AT_ONCE, threads[0])
+            total, logits, count = total + part, logits + run.length, count - run.length
+        return 1 / total
+
+    def compute_general(self):
+        x = self.input("X")
+        self.set_output("Out", 1 / np.exp(x - x.max(-1, keepdims=True)).sum(-1))
+        self.set_output("Indices", x.argmax(-1))
+
+
 register("arg_max", "arg_min")(ArgExtreme)
+register("best_class")(BestClass)
 register("top_k", "top_k_v2")(TopK)

@@ -1,0 +1,1 @@
+"""The classifiers, detectors and segmenters that PaddleX, PaddleClas, PaddleDetection and PaddleSeg export."""

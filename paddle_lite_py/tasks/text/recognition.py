@@ -1,0 +1,147 @@
+"""Read one line with a CTC recogniser."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+import numpy as np
+
+from ...framework import Error, OpDesc, Program
+from ...runtime import Predictor
+from ..models import Model
+from .characters import Keys, characters_of
+from .geometry import cut_out, heights, lengths
+from .preparation import channels_of, read_post_process, read_preparation
+
+# A line that is longer than this many heights is squeezed, which bounds the time and memory of its attention.
+_LONGEST = 100
+# The networks need a few steps. Widths are multiples of one step.
+_LEAST_WIDTH, _STEP = 48, 8
+# Digits and Latin words run from the left, also inside a line that runs from the right.
+_LEFT_TO_RIGHT_RUN = re.compile(r"[A-Za-z\d](?:[A-Za-z\d:.,/%+*-]|(?<=[A-Za-z]) (?=[A-Za-z]))*(?<=[A-Za-z\d%])|.")
+
+
+class Word(NamedTuple):
+    """It begins and ends at these shares of its line's length."""
+
+    text: str
+    start: float
+    end: float
+
+
+class Reading(NamedTuple):
+    text: str
+    score: float
+    words: tuple[Word, ...]
+
+
+class Recogniser:
+    """It has a predictor of one thread for each of the `workers`. They share the weights."""
+
+    def __init__(self, model: Model, keys: Keys | None, workers: int) -> None:
+        read_post_process(model, "a text recogniser", "CTCLabelDecode", "DistillationCTCLabelDecode")
+        resize, normalisation = read_preparation(model, "RecResizeImg", [0.5], [0.5])
+        self._channels = channels_of(model)
+        self._height = resize.sizes("image_shape", 3)[1] if "image_shape" in resize else _usual_height(model)
+        self._normalisation = normalisation.folded_into(model.program, model.image_input)
+        first = Predictor(_with_best_classes(model), threads=1)
+        # PP-OCRv2 declares a width that it does not need, and SVTR one that it does.
+        self._fixed_width = 0
+        declared_width = model.image_shape[2]
+        try:
+            shape = self._output_shape(first, max(declared_width, 0) + _LEAST_WIDTH)
+        except Error as error:
+            if declared_width < 0:
+                raise model.error(f"this is no text recogniser for lines {self._height} high: {error}") from None
+            self._fixed_width = declared_width
+            shape = self._output_shape(first, declared_width)
+        if len(shape) != 3:
+            raise model.error(f"this is no text recogniser: its output has shape {shape}, not [lines, steps, classes]")
+        self._characters = characters_of(model, keys, shape[2])
+        self._predictors = [first, *(first.clone() for _ in range(workers - 1))]
+
+    def _output_shape(self, predictor: Predictor, width: int) -> list[int]:
+        return predictor.run([np.zeros((1, self._channels, self._height, width), np.float32)])[2].tolist()
+
+    def __call__(self, pixels: np.ndarray, box: np.ndarray, worker: int) -> Reading:
+        width = round(self._height * min(lengths(box) / heights(box), _LONGEST) / _STEP) * _STEP
+        width = min(max(width, _STEP), self._fixed_width or _LONGEST * self._height)
+        line = cut_out(pixels, box, width, self._height)
+        batch = self._normalisation.batch(line, self._channels, self._fixed_width or _LEAST_WIDTH)
+        (classes,), (probabilities,), _ = self._predictors[worker].run([batch])
+        return decode(classes, probabilities, self._characters, batch.shape[3] / width)
+
+
+def decode(classes: np.ndarray, probabilities: np.ndarray, characters: list[str], span: float = 1) -> Reading:
+    """From the best class of each step, and its probability. The steps cover `span` times the line's length."""
+    steps = np.flatnonzero((classes != 0) & (np.diff(classes, prepend=0) != 0))
+    words, start, text = [], 0.0, ""
+    for step in steps.tolist():
+        character = characters[classes[step]]
+        if character != " ":
+            text += character
+            continue
+        middle = min((step + 0.5) / len(classes) * span, 1)
+        if text:
+            words.append(Word(text, start, middle))
+        start, text = middle, ""
+    if text:
+        words.append(Word(text, start, 1.0))
+    if not words:
+        return Reading("", 0.0, ())
+    text = " ".join(word.text for word in words)
+    if _runs_from_the_right(text):
+        text = _reversed(text)
+        words = [word._replace(text=_reversed(word.text)) for word in reversed(words)]
+    return Reading(text, float(probabilities[steps].mean()), tuple(words))
+
+
+def _runs_from_the_right(text: str) -> bool:
+    if text.isascii():
+        return False
+    kinds = list(map(unicodedata.bidirectional, text))
+    return kinds.count("R") + kinds.count("AL") > kinds.count("L")
+
+
+def _reversed(text: str) -> str:
+    """The model reads from the left, whatever the script."""
+    return "".join(reversed(_LEFT_TO_RIGHT_RUN.findall(text)))
+
+
+def _usual_height(model: Model) -> int:
+    if model.image_shape[1] > 0:
+        return model.image_shape[1]
+    # PP-OCRv2 and its elders have an LSTM, and take lower lines.
+    is_recurrent = any(op.type in ("rnn", "lstm") for op in model.program.origin_program.blocks[0].ops)
+    return 32 if is_recurrent else 48
+
+
+def _with_best_classes(model: Model) -> Program:
+    """The program with three outputs: each step's best class, its probability, and the shape of the former output."""
+    program = model.program
+    block = program.origin_program.blocks[0]
+    # Exporters put a scale by 1 before each output.
+    output = program.origin_program.output_names[0]
+    while (last := _producer(program, output)) and _copies(last):
+        output = last.input("X")[0]
+    best, probability, shape = outputs = [f"{output}.{part}" for part in ("best", "probability", "shape")]
+    if last and last.type == "softmax" and last.attrs.get("axis", -1) in (-1, 2):
+        output = last.input("X")[0]
+        block.append_op("best_class", {"X": output}, {"Indices": best, "Out": probability})
+    else:
+        block.append_op("arg_max", {"X": output}, {"Out": best}, axis=-1)
+        block.append_op("reduce_max", {"X": output}, {"Out": probability}, dim=[-1])
+    block.append_op("shape", {"Input": output}, {"Out": shape})
+    return program.prune(outputs=outputs)
+
+
+def _producer(program: Program, name: str) -> OpDesc | None:
+    return next((op for op in program.origin_program.blocks[0].ops if name in op.output_names), None)
+
+
+def _copies(op: OpDesc) -> bool:
+    if op.type not in ("scale", "assign") or len(op.input_names) != 1 or op.input_names == op.output_names:
+        return False
+    return op.attrs.get("scale", 1) == 1 and op.attrs.get("bias", 0) == 0
