@@ -34,7 +34,9 @@ def load_openvino(folder: Path, threads: int, low_precision: bool, static_shapes
     import openvino
 
     core = openvino.Core()
-    model = core.read_model(next(filter(Path.exists, (folder / "model.onnx", folder / "inference.pdmodel"))))
+    model = core.read_model(
+        next(filter(Path.exists, (folder / name for name in ("model.xml", "model.onnx", "inference.pdmodel"))))
+    )
     if static_shapes:
         model.reshape(static_shapes)
     config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads}
