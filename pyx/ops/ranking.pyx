@@ -1,6 +1,7 @@
 """The largest or smallest items along an axis. Equal ones keep their order."""
 
 cimport cython
+from libc.math cimport expf
 from libc.stdint cimport INT32_MAX, int64_t
 
 import numpy as np
@@ -136,10 +137,14 @@ cdef class TopK(Ranking):
 
 
 cdef class BestClass(PlannedOperator):
-    """The position and the value of the largest item of softmax(X) along the last axis, without that softmax."""
+    """The position and the value of the largest item of softmax(X) along the last axis, without that softmax.
+
+    Last is its last item, which a text recogniser keeps for the space.
+    """
 
     cdef Tensor* x
     cdef Tensor* probabilities
+    cdef Tensor* last
     cdef Tensor* positions
     cdef Activation exponential
     # Takes one number from a run of items.
@@ -152,12 +157,14 @@ cdef class BestClass(PlannedOperator):
 
     cdef int connect(self) except -1:
         self.x, self.probabilities, self.positions = self.argument("X"), self.result("Out"), self.result("Indices")
+        self.last = self.result("Last")
         return 0
 
     cdef int infer(self) except -1 nogil:
         if self.x.shape.rank == 0 or self.x.shape[-1] == 0:
             fail("a tensor of shape {} has no classes", self.x.shape)
         self.declare(self.probabilities, self.x.shape.part(0, -1), self.x.dtype)
+        self.declare(self.last, self.x.shape.part(0, -1), self.x.dtype)
         return self.declare(self.positions, self.x.shape.part(0, -1), kInt64)
 
     cdef int plan(self) except -1 nogil:
@@ -173,6 +180,7 @@ cdef class BestClass(PlannedOperator):
             best = first_largest(logits, classes, 1)
             (<int64_t*>self.positions.data)[row] = best
             self.probabilities.floats()[row] = self.probability_of(logits + best, logits, classes)
+            self.last.floats()[row] = self.probabilities.floats()[row] * expf(logits[classes - 1] - logits[best])
         return 0
 
     @cython.cdivision(True)
@@ -190,7 +198,9 @@ cdef class BestClass(PlannedOperator):
 
     def compute_general(self):
         x = self.input("X")
-        self.set_output("Out", 1 / np.exp(x - x.max(-1, keepdims=True)).sum(-1))
+        terms = np.exp(x - x.max(-1, keepdims=True))
+        self.set_output("Out", 1 / terms.sum(-1))
+        self.set_output("Last", terms[..., -1] / terms.sum(-1))
         self.set_output("Indices", x.argmax(-1))
 
 

@@ -6,8 +6,8 @@ import paddle_lite_py as pl
 
 
 def best_class(x):
-    results = run_tensors("best_class", {"X": x}, ["Indices", "Out"])
-    return np.asarray(results["Indices"]), np.asarray(results["Out"])
+    results = run_tensors("best_class", {"X": x}, ["Indices", "Out", "Last"])
+    return [np.asarray(tensor) for tensor in results.values()]
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -15,14 +15,15 @@ def best_class(x):
 def test_it_is_the_largest_of_the_softmax(isa, classes, dtype):
     x = (4 * noise(2, 3, classes) + 100).astype(dtype)
     exponentials = np.exp(x.astype(float))
-    positions, probabilities = best_class(x)
+    positions, probabilities, last = best_class(x)
     assert positions.tolist() == x.argmax(-1).tolist()
     np.testing.assert_allclose(probabilities, exponentials.max(-1) / exponentials.sum(-1), rtol=1e-5)
+    np.testing.assert_allclose(last, exponentials[..., -1] / exponentials.sum(-1), rtol=1e-5)
 
 
 def test_a_tie_goes_to_the_first_and_a_masked_class_counts_for_nothing(isa):
-    positions, probabilities = best_class(np.float32([[-np.inf, 3, 3, -1e30]]))
-    assert (positions.tolist(), probabilities.tolist()) == ([1], [0.5])
+    positions, probabilities, last = best_class(np.float32([[-np.inf, 3, 3, -1e30]]))
+    assert (positions.tolist(), probabilities.tolist(), last.tolist()) == ([1], [0.5], [0])
 
 
 @pytest.mark.parametrize("shape", [(), (2, 0)])

@@ -10,9 +10,10 @@ from task_files import colour_recogniser, dark_detector, export, image_input
 import paddle_lite_py as pl
 from paddle_lite_py import express as ex
 from paddle_lite_py import tasks
+from paddle_lite_py.tasks.config import Config
 from paddle_lite_py.tasks.models import open_model
 from paddle_lite_py.tasks.normalisation import Normalisation
-from paddle_lite_py.tasks.text.recognition import Recogniser, _usual_height, decode
+from paddle_lite_py.tasks.text.recognition import Recogniser, decode, line_height, with_faint_spaces
 
 NO_GROWTH = {"PostProcess": {"name": "DBPostProcess", "unclip_ratio": 0}}
 
@@ -139,9 +140,9 @@ def test_no_softmax_is_left_to_run(rec):
 
 def test_a_recogniser_with_an_lstm_takes_lower_lines(det):
     with open_model(det, "rec") as model:
-        assert _usual_height(model) == 48
+        assert line_height(model, Config()) == 48
         model.program.origin_program.blocks[0].append_op("rnn", {}, {})
-        assert _usual_height(model) == 32
+        assert line_height(model, Config()) == 32
 
 
 def test_decoding_joins_repeats_and_places_words():
@@ -149,6 +150,16 @@ def test_decoding_joins_repeats_and_places_words():
     text, score, words = decode(classes, chances, ["", "a", "b", " "])
     assert (text, score) == ("aa b", pytest.approx(5 / 6))
     assert words == (("aa", 0, 0.55), ("b", 0.75, 0.95))
+
+
+def test_a_faint_space_counts_only_between_narrow_characters():
+    classes, of_space = np.array([0, 1, 0, 1, 0, 1, 0, 2, 0]), np.array([0.3, 0, 0.3, 0, 0.01, 0, 0.3, 0, 0.3])
+    assert with_faint_spaces(classes, of_space, ["", "a", "中", " "]).tolist() == [0, 1, 3, 1, 0, 1, 0, 2, 0]
+
+
+def test_a_recogniser_that_does_not_end_in_softmax(det, rec, tmp_path):
+    other = export(tmp_path / "other", ex.clip(pl.Loader().load(rec)(image_input()), 0, 1))
+    assert tasks.OCR(det, other, keys=list("BGR"))(stripes()).text == "BGR"
 
 
 def test_a_line_that_runs_from_the_right_keeps_its_numbers():

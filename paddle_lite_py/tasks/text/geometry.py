@@ -49,7 +49,8 @@ def main_direction(boxes: np.ndarray) -> np.ndarray:
 def directed(boxes: np.ndarray) -> np.ndarray:
     """The same boxes, each starting at the corner where its text most likely does.
 
-    A line runs along its box, rightwards or downwards. A box that is nearly square goes the way that the lines go.
+    A line runs along its box, rightwards or downwards. The slant of a nearly square box is chance, so it is set
+    the way that the lines go.
     """
     along, across = lengths(boxes), heights(boxes)
     is_line = np.maximum(along, across) >= _ELONGATED * np.minimum(along, across)
@@ -59,11 +60,16 @@ def directed(boxes: np.ndarray) -> np.ndarray:
         if run[np.abs(run).argmax()] < 0:
             box[:] = upside_down(box)
     way = main_direction(lying[is_line]) if is_line.any() else _RIGHT
-    for index in np.flatnonzero(~is_line):
-        sides = np.roll(lying[index], -1, axis=0) - lying[index]
-        first = (sides @ way / np.linalg.norm(sides, axis=1)).argmax()
-        lying[index] = np.roll(lying[index], -first, axis=0)
+    lying[~is_line] = _aligned(lying[~is_line], way)
     return lying
+
+
+def _aligned(boxes: np.ndarray, way: np.ndarray) -> np.ndarray:
+    """The smallest boxes around these that run along the unit vector `way`."""
+    axes = np.array([way, [-way[1], way[0]]])
+    turned = boxes @ axes.T
+    (left, top), (right, bottom) = turned.min(1).T, turned.max(1).T
+    return np.array([(left, top), (right, top), (right, bottom), (left, bottom)]).transpose(2, 0, 1) @ axes
 
 
 def cut_out(pixels: np.ndarray, box: np.ndarray, width: int, height: int) -> np.ndarray:

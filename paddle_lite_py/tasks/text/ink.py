@@ -22,8 +22,8 @@ _PAPER_SIDE, _PAPER_WINDOW = 256, 15
 # Less than this many grey levels from the paper is its grain.
 _FAINTEST_INK = 40
 _SMALLEST_LETTER = 4
-# These are in the usual height of a letter: the widest gap within a line, and the tallest blot that may be a letter.
-_WIDEST_GAP, _TALLEST_LETTER = 2.0, 6
+# These are in the usual height of a letter: the widest gap within a line, and the blots that may be letters.
+_WIDEST_GAP, _LOWEST_LETTER, _TALLEST_LETTER = 2.0, 0.7, 6
 # The model was trained on lines that are 2.5 times as high as a small letter, whose middle is just below theirs.
 _LINE_HEIGHT, _LIFT = 2.5, 0.02
 # Small letters make the rows that have at least this share of the ink of the fullest.
@@ -38,10 +38,10 @@ class BundledReader:
         self._read = Reader(find_lines, recogniser, workers)
 
     def __call__(self, sheet: Sheet) -> Page:
-        return self._read(replace(sheet, pixels=cv2.cvtColor(_black_on_white(sheet.pixels), cv2.COLOR_GRAY2RGB)))
+        return self._read(replace(sheet, pixels=black_on_white(sheet.pixels)))
 
 
-def _black_on_white(pixels: np.ndarray) -> np.ndarray:
+def black_on_white(pixels: np.ndarray) -> np.ndarray:
     """Whatever the colours, and however uneven the light."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     size = np.array(grey.shape[::-1])
@@ -52,7 +52,8 @@ def _black_on_white(pixels: np.ndarray) -> np.ndarray:
     padded = cv2.copyMakeBorder(small, window, window, window, window, cv2.BORDER_CONSTANT, value=[np.median(small)])
     paper = cv2.medianBlur(padded, 2 * window + 1)[window:-window, window:-window]
     ink = cv2.absdiff(grey, cv2.resize(paper, size.tolist()))
-    return 255 - cv2.convertScaleAbs(ink, alpha=255 / max(int(ink.max()), 2 * _FAINTEST_INK))
+    ink = cv2.convertScaleAbs(ink, alpha=255 / max(int(ink.max()), 2 * _FAINTEST_INK))
+    return cv2.cvtColor(255 - ink, cv2.COLOR_GRAY2RGB)
 
 
 def find_lines(pixels: np.ndarray) -> np.ndarray:
@@ -71,11 +72,19 @@ def find_lines(pixels: np.ndarray) -> np.ndarray:
     ink = np.take(is_letter, blots.astype(int)).view(np.uint8)
     # Only the middle of each letter is smeared, so that descenders do not join two lines.
     middles = np.zeros_like(ink)
-    for left, top, width, height, _ in measures[is_letter & (blot_heights >= usual / 2)].tolist():
+    for left, top, width, height, _ in measures[is_letter & (blot_heights >= _LOWEST_LETTER * usual)].tolist():
         reach = round(max(usual, height / 1.4) * _WIDEST_GAP / 2)
         middles[top + height // 4 : top + height - height // 4, max(left - reach, 0) : left + width + reach] = 1
     contours, _ = cv2.findContours(middles, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    return np.array([box for contour in contours if (box := _line_box(ink, contour)) is not None]).reshape(-1, 4, 2)
+    boxes: list[np.ndarray] = []
+    taken = np.zeros_like(ink)
+    for contour in sorted(contours, key=cv2.contourArea, reverse=True):
+        # What lies inside a larger line is one of its dots or commas.
+        x, y = contour[:, 0].mean(0).astype(int)
+        if not taken[y, x] and (box := _line_box(ink, contour)) is not None:
+            boxes.append(box)
+            cv2.fillConvexPoly(taken, box.astype(np.int32), [1])
+    return np.reshape(boxes, (-1, 4, 2))
 
 
 def _line_box(ink: np.ndarray, contour: np.ndarray) -> np.ndarray | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...framework import Error, OpDesc, Program
 from ...runtime import Predictor
+from ..config import Config
 from ..models import Model
 from .characters import Keys, characters_of
 from .geometry import cut_out, heights, lengths
@@ -19,6 +20,8 @@ from .preparation import channels_of, read_post_process, read_preparation
 _LONGEST = 100
 # The networks need a few steps. Widths are multiples of one step.
 _LEAST_WIDTH, _STEP = 48, 8
+# On blurred pages, PP-OCRv4's lost spaces have more probability than this and gaps inside words have less.
+_FAINT_SPACE = 0.05
 # Digits and Latin words run from the left, also inside a line that runs from the right.
 _LEFT_TO_RIGHT_RUN = re.compile(r"[A-Za-z\d](?:[A-Za-z\d:.,/%+*-]|(?<=[A-Za-z]) (?=[A-Za-z]))*(?<=[A-Za-z\d%])|.")
 
@@ -44,7 +47,7 @@ class Recogniser:
         read_post_process(model, "a text recogniser", "CTCLabelDecode", "DistillationCTCLabelDecode")
         resize, normalisation = read_preparation(model, "RecResizeImg", [0.5], [0.5])
         self._channels = channels_of(model)
-        self._height = resize.sizes("image_shape", 3)[1] if "image_shape" in resize else _usual_height(model)
+        self._height = line_height(model, resize)
         self._normalisation = normalisation.folded_into(model.program, model.image_input)
         first = Predictor(_with_best_classes(model), threads=1)
         # PP-OCRv2 declares a width that it does not need, and SVTR one that it does.
@@ -63,15 +66,33 @@ class Recogniser:
         self._predictors = [first, *(first.clone() for _ in range(workers - 1))]
 
     def _output_shape(self, predictor: Predictor, width: int) -> list[int]:
-        return predictor.run([np.zeros((1, self._channels, self._height, width), np.float32)])[2].tolist()
+        return predictor.run([np.zeros((1, self._channels, self._height, width), np.float32)])[-1].tolist()
 
     def __call__(self, pixels: np.ndarray, box: np.ndarray, worker: int) -> Reading:
         width = round(self._height * min(lengths(box) / heights(box), _LONGEST) / _STEP) * _STEP
         width = min(max(width, _STEP), self._fixed_width or _LONGEST * self._height)
         line = cut_out(pixels, box, width, self._height)
         batch = self._normalisation.batch(line, self._channels, self._fixed_width or _LEAST_WIDTH)
-        (classes,), (probabilities,), _ = self._predictors[worker].run([batch])
+        (classes,), (probabilities,), (of_last,), _ = self._predictors[worker].run([batch])
+        if self._characters[-1] == " ":
+            classes = with_faint_spaces(classes, of_last, self._characters)
         return decode(classes, probabilities, self._characters, batch.shape[3] / width)
+
+
+def with_faint_spaces(classes: np.ndarray, of_space: np.ndarray, characters: list[str]) -> np.ndarray:
+    """`classes`, with the space, which is the last class, at each blank step that may be one.
+
+    Models that are trained mostly on Chinese prefer the blank between words as soon as the print is a little soft.
+    """
+    classes, written = classes.copy(), np.flatnonzero(classes)
+    for step in np.flatnonzero((classes == 0) & (of_space > _FAINT_SPACE)):
+        after = np.searchsorted(written, step)
+        if 0 < after < len(written):
+            neighbours = "".join(characters[each] for each in classes[written[after - 1 : after + 1]])
+            # Scripts of wide characters have no spaces.
+            if " " not in neighbours and not any(unicodedata.east_asian_width(each) in "WF" for each in neighbours):
+                classes[step] = len(characters) - 1
+    return classes
 
 
 def decode(classes: np.ndarray, probabilities: np.ndarray, characters: list[str], span: float = 1) -> Reading:
@@ -110,7 +131,9 @@ def _reversed(text: str) -> str:
     return "".join(reversed(_LEFT_TO_RIGHT_RUN.findall(text)))
 
 
-def _usual_height(model: Model) -> int:
+def line_height(model: Model, resize: Config) -> int:
+    if "image_shape" in resize:
+        return resize.sizes("image_shape", 3)[1]
     if model.image_shape[1] > 0:
         return model.image_shape[1]
     # PP-OCRv2 and its elders have an LSTM, and take lower lines.
@@ -119,20 +142,22 @@ def _usual_height(model: Model) -> int:
 
 
 def _with_best_classes(model: Model) -> Program:
-    """The program with three outputs: each step's best class, its probability, and the shape of the former output."""
+    """The outputs become each step's best class, its probability, the last class's, and the former output's shape."""
     program = model.program
     block = program.origin_program.blocks[0]
     # Exporters put a scale by 1 before each output.
     output = program.origin_program.output_names[0]
     while (last := _producer(program, output)) and _copies(last):
         output = last.input("X")[0]
-    best, probability, shape = outputs = [f"{output}.{part}" for part in ("best", "probability", "shape")]
+    best, of_best, of_last, shape = outputs = [f"{output}.{part}" for part in ("best", "of_best", "of_last", "shape")]
     if last and last.type == "softmax" and last.attrs.get("axis", -1) in (-1, 2):
         output = last.input("X")[0]
-        block.append_op("best_class", {"X": output}, {"Indices": best, "Out": probability})
+        block.append_op("best_class", {"X": output}, {"Indices": best, "Out": of_best, "Last": of_last})
     else:
         block.append_op("arg_max", {"X": output}, {"Out": best}, axis=-1)
-        block.append_op("reduce_max", {"X": output}, {"Out": probability}, dim=[-1])
+        block.append_op("reduce_max", {"X": output}, {"Out": of_best}, dim=[-1])
+        ends = {"starts": [-1], "ends": [np.iinfo(np.int32).max]}
+        block.append_op("slice", {"Input": output}, {"Out": of_last}, axes=[-1], decrease_axis=[-1], **ends)
     block.append_op("shape", {"Input": output}, {"Out": shape})
     return program.prune(outputs=outputs)
 
