@@ -21,6 +21,7 @@ from ..framework.errors import naming, printable
 from ..runtime import Predictor
 from .convert import _OTHER_FORMATS, _companions
 from .feeds import read_feeds
+from .images import IMAGE_SUFFIXES
 from .measure import weight_sizes
 from .options import model_argument, params_option, threads_option
 from .run import _array_files
@@ -28,6 +29,7 @@ from .samples import inputs_option, sample_feeds, shape_option
 
 if TYPE_CHECKING:
     from ..quantize.results import Result
+    from ..tasks.samples import ImageSamples
 
 _Item = TypeVar("_Item")
 
@@ -43,7 +45,8 @@ _LEAST_ROUNDS, _MOST_ROUNDS, _TIMING_SECONDS = 3, 25, 2.0
     "--samples",
     type=click.Path(path_type=Path, readable=False),
     metavar="DIR",
-    help="A folder of typical inputs: an .npy or .npz file for each run. Some dozens are enough.",
+    help="A folder of typical inputs: an .npy or .npz file for each run, or images for a model of ocr or predict. "
+    "Some dozens are enough.",
 )
 @click.option(
     "--tolerance",
@@ -88,7 +91,7 @@ def quantize(
     _check_room(destination, companions, sources, force)
     # What cannot be saved should be refused before the work, not after.
     write_program(program.origin_program)
-    files = _SampleFiles(samples, program) if samples else None
+    files = _sample_files(samples, model, program) if samples else None
     trial = [] if files else _trial_inputs(program, shapes, inputs)
     try:
         result = procedure.quantize_program(program, files, tolerance or procedure.DEFAULT_TOLERANCE, _progress)
@@ -114,6 +117,15 @@ def _check_room(destination: Destination, companions: Iterable[str], sources: li
             raise Error(f"{file} is part of the model being quantised; choose another OUT")
     if existing and not force:
         raise Error(f"{existing[0]} already exists; pass --force to replace it")
+
+
+def _sample_files(path: Path, model: str, program: Program) -> _SampleFiles | ImageSamples:
+    suffixes = {file.suffix.lower() for file in [path, *path.glob("[!.]*")]}
+    if suffixes.isdisjoint((*IMAGE_SUFFIXES, ".pdf")) or not suffixes.isdisjoint((".npy", ".npz")):
+        return _SampleFiles(path, program)
+    from ..tasks.samples import ImageSamples
+
+    return ImageSamples(path, model)
 
 
 class _SampleFiles:

@@ -12,8 +12,9 @@ import pypdfium2
 import pytest
 from click.testing import CliRunner
 from PIL import Image, ImageOps
-from task_files import BUNDLED, channel_means, colour_recogniser, dark_detector, export, page_of
+from task_files import BUNDLED, channel_means, colour_recogniser, dark_detector, export, image_input, page_of
 
+from paddle_lite_py import express as ex
 from paddle_lite_py.cli import main
 
 OCR = "ocr --det det --rec rec"
@@ -119,6 +120,23 @@ def test_predict():
     pages = map(json.loads, output_of("predict colours two.tif --format json").splitlines())
     assert [page["classes"][0]["label"] for page in pages] == ["blue", "green"]
     assert invoke("predict colours red.png bad.png").exit_code == 1
+
+
+def test_quantize_takes_images_for_a_model_whose_steps_are_known():
+    rng = np.random.default_rng(0)
+    features = ex.relu(ex.conv2d(image_input(), rng.normal(0, 0.2, (32, 3, 3, 3))))
+    features = ex.conv2d(features, rng.normal(0, 0.1, (32, 32, 3, 3)))
+    steps = [{"ResizeImage": {"size": 24}}, {"NormalizeImage": None}]
+    config = {"PreProcess": {"transform_ops": steps}, "PostProcess": {"Topk": None}}
+    export(Path("net"), ex.op("reduce_mean", {"X": features}, dim=[2, 3]), config)
+    Path("photos").mkdir()
+    for index in range(4):
+        Image.fromarray(rng.integers(0, 256, (30, 40, 3), np.uint8)).save(f"photos/{index}.png")
+    assert "in int8" in output_of("quantize net small --samples photos")
+    before, after = (json.loads(output_of(f"predict {name} photos/0.png --format json")) for name in ("net", "small"))
+    assert after["classes"][0]["id"] == before["classes"][0]["id"]
+    assert after["classes"][0]["score"] == pytest.approx(before["classes"][0]["score"], rel=0.05)
+    assert "no inference.yml" in invoke(f"quantize {BUNDLED} other --samples photos").output
 
 
 @pytest.mark.parametrize("arguments", ["red.png", "x=scan.PDF", ". --each"])

@@ -5,11 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageFilter, ImageOps
 from task_files import LINES, page_of, pp_ocr_v4
 
 import paddle_lite_py as pl
 from paddle_lite_py import tasks
+from paddle_lite_py.quantize import quantize
+from paddle_lite_py.tasks.samples import ImageSamples
 
 
 def texts(page):
@@ -55,6 +57,10 @@ def test_small_print_on_a_large_page_is_looked_at_again(ocr):
     assert unspaced(texts(ocr(page_of(size=16, page=(3600, 900))))) == unspaced(LINES)
 
 
+def test_soft_print_keeps_its_spaces(ocr):
+    assert texts(ocr(page_of().filter(ImageFilter.GaussianBlur(1.3)))) == LINES
+
+
 def test_a_line_that_fills_its_image(ocr):
     image = page_of(LINES[:1])
     assert ocr(image.crop(ImageOps.invert(image).getbbox())).text == LINES[0]
@@ -87,3 +93,14 @@ def test_a_model_in_the_wrong_place(role, given, message):
     models = pp_ocr_v4()
     with pytest.raises(pl.Error, match=f"{models[given].name}: this is {message}"):
         tasks.OCR(**{**models, role: models[given]})
+
+
+def test_quantised_models_read_the_page(tmp_path):
+    models = pp_ocr_v4()
+    page_of().save(tmp_path / "page.png")
+    for role, shapes in (("det", [(1, 3, 224, 480)]), ("rec", [(1, 3, 48)] * len(LINES))):
+        samples = ImageSamples(tmp_path, models[role])
+        assert [feeds["x"].shape[: len(shapes[0])] for feeds in samples] == shapes
+        quantize(pl.Loader().load(models[role]), samples, tolerance=10).save(tmp_path / role)
+    ocr = tasks.OCR(tmp_path / "det", tmp_path / "rec", keys=models["keys"])
+    assert texts(ocr(page_of())) == LINES
