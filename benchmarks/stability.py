@@ -27,6 +27,9 @@ from .clone import milliseconds, resident_megabytes
 ROOT = Path(__file__).parents[1]
 OCR = ROOT / "models" / "ocr"
 LINE = np.random.default_rng(0).random((1, 1, 32, 320), np.float32)
+_SIZES = (2_000, 20_000)
+# Enough to import all that the longer programs use.
+_WARM_UP_SIZE = 30
 # The programs that the tests use.
 sys.path.insert(0, str(ROOT / "tests"))
 
@@ -115,22 +118,35 @@ def _first_answer_seconds(files: tuple[bytes, ...]) -> tuple[float, float]:
     return seconds, sum(marks[1::2]) - sum(marks[::2])
 
 
+def _in_new_process(warm_up: tuple[bytes, ...], files: tuple[bytes, ...]) -> tuple[float, float]:
+    """In one that has loaded others, a short program finds its memory already mapped, and a long one does not."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+        fresh.submit(_first_answer_seconds, warm_up).result()
+        return fresh.submit(_first_answer_seconds, files).result()
+
+
+def _growth(warm_up: tuple[bytes, ...], short: tuple[bytes, ...], long: tuple[bytes, ...]) -> str:
+    """The sizes take turns, so that a busy machine slows both."""
+    times: list[list[tuple[float, float]]] = [[], []]
+    for _ in range(3):
+        times[0] += [_in_new_process(warm_up, short) for _ in range(2)]
+        times[1].append(_in_new_process(warm_up, long))
+        times[0] += [_in_new_process(warm_up, short) for _ in range(2)]
+    seconds = np.mean(times[0], axis=0), np.mean(times[1], axis=0)
+    per_operator = [each * 1e6 / count for each, count in zip(seconds, _SIZES, strict=True)]
+    cells = [f"{whole - collecting:.0f} + {collecting:.0f}" for whole, collecting in per_operator]
+    return f"{cells[0]:12}{cells[1]:12}{seconds[1][0] / seconds[0][0]:.1f} times as long"
+
+
 def sizes() -> None:
     import large_graphs
 
-    counts, total = (2_000, 20_000), 40_000
     print("CPU microseconds for each operator to a first answer, at 2,000 and 20,000: our own + the collector's")
     for graph in large_graphs.GRAPHS:
-        texts = [large_graphs.as_json(graph, count) for count in counts]
+        texts = [large_graphs.as_json(graph, count) for count in (_WARM_UP_SIZE, *_SIZES)]
         protos = [pl.Loader().load_bytes(text).to_bytes() for text in texts]
         for label, models in ((".pdmodel", protos), ("JSON", [(text,) for text in texts])):
-            cells = []
-            for count, files in zip(counts, models, strict=True):
-                # Both sizes run for about as long, so that a busy machine slows both.
-                times = [_first_answer_seconds(files) for _ in range(total // count)]
-                whole, collecting = np.sum(times, axis=0) * 1e6 / total
-                cells.append(f"{whole - collecting:.0f} + {collecting:.0f}")
-            print(f"{graph.__name__:10}{label:10}{cells[0]:12}{cells[1]}")
+            print(f"{graph.__name__:10}{label:10}{_growth(*models)}")
 
 
 MEASUREMENTS = {each.__name__: each for each in (shapes, reloads, shrink, threads, interrupts, sizes)}

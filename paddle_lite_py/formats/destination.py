@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ..framework import Error
-from ..framework.errors import check_path, os_reason
+from ..framework.errors import check_path, os_reason, printable
 from ..framework.locking import exclusive
 from .discovery import Folder, listed, stem_of
 from .journal import Journal
@@ -30,10 +31,11 @@ class Destination:
         self.program, self.params = Path(f"{prefix}.pdmodel"), Path(f"{prefix}.pdiparams")
         self.folder = self.program.parent
 
-    def old_files(self) -> list[Path]:
-        """The files that a save replaces or removes."""
+    def old_files(self, overwrite: bool = True) -> list[Path]:
+        """The files that a save replaces or removes. Without `overwrite`, those for which it is refused."""
         folder = Folder(self.folder)
-        return [*map(folder.file, self._in_the_way(folder)), *self._left_over(folder)]
+        replaced = self._replaced_programs(folder, overwrite)
+        return [*map(folder.file, self._in_the_way(folder, replaced)), *self._left_over(folder, replaced)]
 
     def write(self, contents: Mapping[str, Iterable[bytes]], overwrite: bool) -> None:
         """Put the files in place, all or none."""
@@ -43,19 +45,24 @@ class Destination:
                 for name in filter(is_journal, os.listdir(self.folder)):
                     Journal(self.folder / name).settle()
                 self._replace(contents, overwrite)
+                models = Folder(self.folder).models() if self._whole_folder else []
         except OSError as error:
             raise Error(f"cannot write {self.program}: {os_reason(error, self.folder)}") from None
+        if len(models) > 1:
+            words = f"{self.folder} now holds several models ({listed(models)}); load the new one as {self.program}"
+            warnings.warn(printable(words), stacklevel=2)
 
     def _replace(self, contents: Mapping[str, Iterable[bytes]], overwrite: bool) -> None:
         folder = Folder(self.folder)
+        replaced = self._replaced_programs(folder, overwrite)
         taken = [name for name in contents if os.path.lexists(self.folder / name)]
-        old = list(dict.fromkeys(map(folder.as_listed, self._in_the_way(folder) + taken)))
+        old = list(dict.fromkeys(map(folder.as_listed, self._in_the_way(folder, replaced) + taken)))
         for name in old:
             if (self.folder / name).is_dir():
                 raise Error(f"{self.folder / name} already exists, and is a folder")
             if not overwrite:
                 raise Error(f"{self.folder / name} already exists; pass overwrite=True to replace it")
-        left_over = [path for path in self._left_over(folder) if path.name not in old]
+        left_over = [path for path in self._left_over(folder, replaced) if path.name not in old]
         journal = Journal.of(self.program)
         try:
             journal.replace(old, contents)
@@ -67,19 +74,16 @@ class Destination:
             with contextlib.suppress(OSError):
                 path.unlink()
 
-    def _in_the_way(self, folder: Folder) -> list[str]:
-        """The programs that the path would load, or that would read the new weights, and those weights' namesakes."""
+    def _replaced_programs(self, folder: Folder, overwrite: bool) -> list[str]:
+        """A folder's one model gives way, whatever its name. Otherwise the new one goes beside those of other names."""
+        return folder.programs() if self._whole_folder and overwrite and len(folder.models()) <= 1 else []
+
+    def _in_the_way(self, folder: Folder, replaced: list[str]) -> list[str]:
+        """With `replaced`: the programs that the new one's prefix would load, and the new weights' namesakes."""
         stem = self.program.name.removesuffix(".pdmodel")
-        if self._whole_folder:
-            if len(models := folder.models()) > 1:
-                raise Error(
-                    f"{self.folder} holds several models ({listed(models)}), so it would not load the new one; "
-                    f"save to another folder, or name the file, as in {self.program}"
-                )
-            programs = folder.programs()
-        else:
-            names = folder.spellings(stem, ".json") + folder.spellings(stem, ".pdmodel")
-            programs = [name for name in names if folder.is_program(name)]
+        names = folder.spellings(stem, ".json") + folder.spellings(stem, ".pdmodel")
+        programs = replaced + [name for name in names if folder.is_program(name) and name not in replaced]
+        if not self._whole_folder:
             bare = folder.file(stem)
             if holds_program(bare) and stem_of(stem) == stem and kind_of_file(bare) != "nb":
                 programs.append(stem)
@@ -87,10 +91,10 @@ class Destination:
                 raise Error(f"{self._given} is a file, so it would not load the new model; choose another name")
         return programs + [name for suffix in _PARAMS_SUFFIXES for name in folder.spellings(stem, suffix)]
 
-    def _left_over(self, folder: Folder) -> list[Path]:
-        """The old model's weights, whatever their names. Beside a prefix they stay, as other models may share them."""
+    def _left_over(self, folder: Folder, replaced: list[str]) -> list[Path]:
+        """The replaced model's weights, whatever their names. Beside a prefix they stay, as others may share them."""
         files: set[Path] = set()
-        for program in folder.programs() if self._whole_folder else ():
+        for program in replaced:
             files.update(folder.file(name) for name in folder.spellings(stem_of(program), ".pdiparams.info"))
             # A program that cannot be read does not say which files are its own.
             with contextlib.suppress(Error):

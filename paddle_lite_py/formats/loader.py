@@ -15,8 +15,6 @@ from ..framework.errors import naming
 from ..framework.locking import importing
 from . import discovery
 from .discovery import Folder
-from .packed_weights import unpack_weights
-from .params import read_params, stored_vars
 from .sniff import FOREIGN, HEAD_SIZE, PROGRAMS, kind_of, kind_of_file
 
 StrPath = str | os.PathLike[str]
@@ -40,7 +38,7 @@ class Loader:
             desc, weights = _read_program(io.BytesIO(model), bool(params))
         if weights is None:
             with naming("params bytes"):
-                weights = _read_weights(io.BytesIO(params), stored_vars(desc))
+                weights = _read_weights(io.BytesIO(params), _stored_vars(desc))
         with naming("model bytes"):
             return _finish(desc, weights)
 
@@ -54,8 +52,8 @@ class ModelPath:
     def given(self) -> list[StrPath]:
         return [self.model, self.params] if self.params else [self.model]
 
-    def load(self) -> Program:
-        return Loader().load(self.model, self.params)
+    def load(self, keeps_notes: bool = True) -> Program:
+        return load_with_files(self.model, self.params, keeps_notes)[0]
 
     def files(self) -> list[Path]:
         """Those whose contents decide what `load` gives. Empty if that cannot be told without reading the program."""
@@ -72,10 +70,12 @@ class ModelPath:
 
 
 @collector_paused()
-def load_with_files(model: StrPath, params: StrPath | None = None) -> tuple[Program, list[Path]]:
-    """`Loader.load`, and the files that it read."""
+def load_with_files(
+    model: StrPath, params: StrPath | None = None, keeps_notes: bool = True
+) -> tuple[Program, list[Path]]:
+    """`Loader.load`, and the files that it read. A program that will only be run need not keep Paddle's notes."""
     with opened(model, params) as path:
-        program, files = _load(path, params)
+        program, files = _load(path, params, keeps_notes)
     return program, files if path == Path(model) else [Path(model)]
 
 
@@ -102,17 +102,17 @@ def weight_files_of(folder: Folder, program: str) -> list[Path]:
     """The files that loading `program` would take its weights from."""
     with naming(folder.file(program)), folder.file(program).open("rb") as stream:
         desc, weights = _read_program(stream, params_given=False)
-        return list(_weight_files(folder, program, None, stored_vars(desc))) if weights is None else []
+        return list(_weight_files(folder, program, None, _stored_vars(desc))) if weights is None else []
 
 
-def _load(model: Path, params: StrPath | None) -> tuple[Program, list[Path]]:
+def _load(model: Path, params: StrPath | None, keeps_notes: bool) -> tuple[Program, list[Path]]:
     with naming(model):
         folder, name = discovery.find_program(model)
     path = folder.file(name)
     with naming(path), path.open("rb") as stream:
         first_seen = _stamp(os.fstat(stream.fileno()))
-        desc, weights = _read_program(stream, bool(params))
-        files = _weight_files(folder, name, params, stored_vars(desc)) if weights is None else {}
+        desc, weights = _read_program(stream, bool(params), keeps_notes)
+        files = _weight_files(folder, name, params, _stored_vars(desc)) if weights is None else {}
     weights = weights or {}
     for file, variables in files.items():
         with naming(file), file.open("rb") as stream:
@@ -145,7 +145,7 @@ def _kind(stream: BinaryIO) -> str:
     return kind
 
 
-def _read_program(stream: BinaryIO, params_given: bool) -> tuple[ProgramDesc, Weights | None]:
+def _read_program(stream: BinaryIO, params_given: bool, keeps_notes: bool = True) -> tuple[ProgramDesc, Weights | None]:
     """The program, and its weights if the same file holds them."""
     kind = _kind(stream)
     if kind == "empty":
@@ -168,7 +168,7 @@ def _read_program(stream: BinaryIO, params_given: bool) -> tuple[ProgramDesc, We
     with importing:
         from . import pdmodel
 
-    return pdmodel.read_program(stream.read()), None
+    return pdmodel.read_program(stream, keeps_notes), None
 
 
 def _weight_files(
@@ -184,12 +184,26 @@ def _weight_files(
     return {source: variables}
 
 
+def _stored_vars(desc: ProgramDesc) -> list[VarDesc]:
+    """The readers of weights are imported late, since a start from the cache needs none of them."""
+    with importing:
+        from .params import stored_vars
+
+    return stored_vars(desc)
+
+
 def _read_weights(stream: BinaryIO, variables: list[VarDesc]) -> Weights:
     if _kind(stream) in PROGRAMS:
         raise Error("this holds a program, not weights")
+    with importing:
+        from .params import read_params
+
     return read_params(stream, variables)
 
 
 def _finish(desc: ProgramDesc, weights: Weights) -> Program:
+    with importing:
+        from .packed_weights import unpack_weights
+
     unpack_weights(desc, weights)
     return assemble(desc, weights)

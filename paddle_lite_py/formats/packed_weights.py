@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..framework import Error, LoDTensor, OpDesc, ProgramDesc
+from ..framework.access import array_of
 
 CONVOLUTIONS = ("conv2d", "depthwise_conv2d")
 TRANSPOSED_CONVOLUTIONS = ("conv2d_transpose", "depthwise_conv2d_transpose")
@@ -14,10 +15,12 @@ PRODUCT_SLOTS = {
     **dict.fromkeys(("mul", "matmul", "matmul_v2"), ("X", "Y")),
     "fc": ("Input", "W"),
 }
+_SCALE_SUFFIX = "_quant_scale"
+_PACKED_DTYPES = (np.dtype(np.int8), np.dtype(np.int16))
 
 
 def is_packed(weights: dict[str, LoDTensor], name: str) -> bool:
-    return name in weights and np.asarray(weights[name]).dtype in (np.int8, np.int16)
+    return name in weights and np.asarray(weights[name]).dtype in _PACKED_DTYPES
 
 
 @np.errstate(all="ignore")
@@ -42,7 +45,7 @@ def scale_weight(op: OpDesc, name: str, weights: dict[str, LoDTensor], steps: Se
 
 def undo_weight_only_quantization(op: OpDesc, weights: dict[str, LoDTensor]) -> None:
     for name in op.input_names:
-        steps = op.attrs.pop(f"{name}_quant_scale", None)
+        steps = op.attrs.pop(name + _SCALE_SUFFIX, None)
         # PaddleSlim's test variant keeps the attribute beside weights that are floats already.
         if steps is not None and is_packed(weights, name):
             scale_weight(op, name, weights, steps)
@@ -56,7 +59,8 @@ def unpack_weights(program: ProgramDesc, weights: dict[str, LoDTensor]) -> None:
     variables = [var for block in program.blocks for var in block.vars]
     integers = {var.name for var in variables if var.dtype is not None and var.dtype.kind in "iu"}
     for op in ops:
-        undo_weight_only_quantization(op, weights)
+        if _SCALE_SUFFIX in "".join(op.attrs):
+            undo_weight_only_quantization(op, weights)
     # In a frozen int8 model the operator runs on whole numbers, and a later one scales the result.
     narrow = {
         name
@@ -66,9 +70,8 @@ def unpack_weights(program: ProgramDesc, weights: dict[str, LoDTensor]) -> None:
         if is_packed(weights, name)
     }
     for var in variables:
-        if var.name in weights:
-            values = np.asarray(weights[var.name])
-            if var.name in narrow or (values.dtype == np.float16 and var.dtype == np.float32):
+        if (values := array_of(weights.get(var.name))) is not None:
+            if var.name in narrow or (values.dtype.type is np.float16 and var.dtype == np.float32):
                 values = values.astype(np.float32)
                 weights[var.name] = LoDTensor(values, weights[var.name].lod())
             var.shape, var.dtype = values.shape, values.dtype

@@ -14,6 +14,9 @@ from ..framework import Error, LoDTensor, ProgramDesc, VarDesc
 from ..framework.dtypes import BFLOAT16_CODE, dtype_of, from_bfloat16_bits
 from ..framework.slabs import Slabs
 
+# A record starts with its version and the number of its LoD levels. Its header follows a version and a length.
+_RECORD_START, _LEVEL_START, _HEADER_START = struct.Struct("<IQ"), struct.Struct("<Q"), struct.Struct("<Ii")
+
 
 def stored_vars(program: ProgramDesc) -> list[VarDesc]:
     """The variables that have a record, in the order of a combined file."""
@@ -55,14 +58,14 @@ class _Reader:
     def array(self, dtype: np.dtype, count: int) -> np.ndarray:
         self._consume(count * dtype.itemsize)
         array = self._slabs.take(count, dtype)
-        self._stream.readinto(array.view(np.uint8).data)  # type: ignore[attr-defined]
+        self._stream.readinto(array)  # type: ignore[attr-defined]
         return array
 
     def bytes(self, size: int) -> bytes:
         return self._stream.read(self._consume(size))
 
-    def unpack(self, layout: str) -> tuple[int, ...]:
-        return struct.unpack(layout, self.bytes(struct.calcsize(layout)))
+    def unpack(self, layout: struct.Struct) -> tuple[int, ...]:
+        return layout.unpack(self._stream.read(self._consume(layout.size)))
 
     def values(self, dtype: np.dtype, count: int) -> np.ndarray:
         return self.array(dtype, count)
@@ -82,11 +85,11 @@ class _EightBitReader(_Reader):
 
 def _read_record(reader: _Reader, var: VarDesc) -> LoDTensor:
     try:
-        version, levels = reader.unpack("<IQ")
+        version, levels = reader.unpack(_RECORD_START)
         if version != 0:
             raise Error("this is not a tensor record")
-        lod = [reader.array(np.dtype("<u8"), reader.unpack("<Q")[0] // 8).tolist() for _ in range(levels)]
-        _, size = reader.unpack("<Ii")
+        lod = [reader.array(np.dtype("<u8"), reader.unpack(_LEVEL_START)[0] // 8).tolist() for _ in range(levels)]
+        _, size = reader.unpack(_HEADER_START)
         dtype_code, shape = read_tensor_header(reader.bytes(size))
         if dtype_code == BFLOAT16_CODE:
             _check_against(var, shape, "bfloat16")
@@ -102,7 +105,7 @@ def _read_record(reader: _Reader, var: VarDesc) -> LoDTensor:
 
 def _check_against(var: VarDesc, shape: tuple[int, ...], dtype: np.dtype | str) -> None:
     declared = shape if var.shape is None else var.shape
-    if declared == shape and min(shape, default=0) >= 0:
+    if declared == shape and (not shape or min(shape) >= 0):
         return
     same_rank = len(declared) == len(shape) and all(a in (-1, b) for a, b in zip(declared, shape, strict=True))
     # Quantisation tools declare scales as [n] and store them as [1, n].

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import reprlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -27,8 +27,20 @@ class BlockIndex(int):
     __slots__ = ()
 
 
-@dataclass(repr=False, slots=True)
-class VarDesc:
+class _Desc:
+    """A dataclass whose methods are written out, since generating them would take a tenth of the package's import."""
+
+    __slots__ = ()
+
+    def __eq__(self, other: Any) -> bool:
+        if type(other) is not type(self):
+            return NotImplemented
+        compared = [each.name for each in fields(self) if each.compare]  # type: ignore[arg-type]
+        return [getattr(self, name) for name in compared] == [getattr(other, name) for name in compared]
+
+
+@dataclass(init=False, repr=False, eq=False, slots=True)
+class VarDesc(_Desc):
     """A variable as declared. A dimension of -1 is set at run time; a shape or dtype of None is unknown."""
 
     name: str
@@ -39,6 +51,20 @@ class VarDesc:
     kind: str = "lod_tensor"
     # Fields of the file that only saving needs.
     _saved: Any = field(default=None, compare=False)
+
+    def __init__(
+        self,
+        name: str,
+        shape: tuple[int, ...] | None = None,
+        dtype: np.dtype | None = None,
+        persistable: bool = False,
+        lod_level: int = 0,
+        kind: str = "lod_tensor",
+        _saved: Any = None,
+    ) -> None:
+        self.name, self.shape, self.dtype = name, shape, dtype
+        self.persistable, self.lod_level, self.kind = persistable, lod_level, kind
+        self._saved = _saved
 
     def copy(self) -> VarDesc:
         return VarDesc(self.name, self.shape, self.dtype, self.persistable, self.lod_level, self.kind, self._saved)
@@ -58,8 +84,8 @@ class VarDesc:
         return "{}: {}".format(*self._texts())
 
 
-@dataclass(repr=False, slots=True)
-class OpDesc:
+@dataclass(init=False, repr=False, eq=False, slots=True)
+class OpDesc(_Desc):
     """One operator. `inputs` and `outputs` map a slot to its variable names.
 
     An attribute whose value comes from variables is an input: slot `@axis` for one variable, `@axis[]` for a list.
@@ -71,6 +97,20 @@ class OpDesc:
     attrs: dict[str, Any] = field(default_factory=dict)
     # Paddle's AttrType of each attribute as read, since a Python value does not tell int from long.
     _attr_types: dict[str, int] = field(default_factory=dict, compare=False)
+
+    def __init__(
+        self,
+        type: str,
+        inputs: dict[str, list[str]] | None = None,
+        outputs: dict[str, list[str]] | None = None,
+        attrs: dict[str, Any] | None = None,
+        _attr_types: dict[str, int] | None = None,
+    ) -> None:
+        self.type = type
+        self.inputs = {} if inputs is None else inputs
+        self.outputs = {} if outputs is None else outputs
+        self.attrs = {} if attrs is None else attrs
+        self._attr_types = {} if _attr_types is None else _attr_types
 
     def input(self, slot: str) -> list[str]:
         """The variable names in an input slot; empty if there is no such slot."""
@@ -143,14 +183,21 @@ def _format_slots(slots: dict[str, list[str]]) -> str:
     )
 
 
-@dataclass(repr=False, slots=True)
-class BlockDesc:
+@dataclass(init=False, repr=False, eq=False, slots=True)
+class BlockDesc(_Desc):
     """Operators in running order, and the variables that the block declares."""
 
     idx: int = 0
     parent_idx: int = -1
     ops: list[OpDesc] = field(default_factory=list)
     vars: list[VarDesc] = field(default_factory=list)
+
+    def __init__(
+        self, idx: int = 0, parent_idx: int = -1, ops: list[OpDesc] | None = None, vars: list[VarDesc] | None = None
+    ) -> None:
+        self.idx, self.parent_idx = idx, parent_idx
+        self.ops = [] if ops is None else ops
+        self.vars = [] if vars is None else vars
 
     def find_var(self, name: str) -> VarDesc | None:
         return next((var for var in self.vars if var.name == name), None)
@@ -185,13 +232,19 @@ class BlockDesc:
         return "\n".join(lines)
 
 
-@dataclass(repr=False, slots=True)
-class ProgramDesc:
+@dataclass(init=False, repr=False, eq=False, slots=True)
+class ProgramDesc(_Desc):
     """The blocks of a program. Block 0 is the entry; its `feed` and `fetch` operators name the model's ends."""
 
     blocks: list[BlockDesc] = field(default_factory=list)
     version: int = 0
     _op_versions: dict[str, int] = field(default_factory=dict, compare=False)
+
+    def __init__(
+        self, blocks: list[BlockDesc] | None = None, version: int = 0, _op_versions: dict[str, int] | None = None
+    ) -> None:
+        self.blocks, self.version = [] if blocks is None else blocks, version
+        self._op_versions = {} if _op_versions is None else _op_versions
 
     @property
     def input_names(self) -> list[str]:

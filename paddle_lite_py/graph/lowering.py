@@ -83,6 +83,8 @@ class _Lowering:
             return op
         for name in dataflow.own_writes(op):
             self._define(name, block)
+        if self._renamed.keys().isdisjoint(op.input_names + op.output_names):
+            return op
         inputs = {slot: list(map(self._name, names)) for slot, names in op.inputs.items()}
         outputs = {slot: list(map(self._name, names)) for slot, names in op.outputs.items()}
         return OpDesc(op.type, inputs, outputs, op.attrs, op._attr_types)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from .. import _native
-from .._native.operator import Operator, class_name, register, registry
+from .._native.operator import Operator, class_name, register, registered, registered_types, registry, sharing_slots
 from ..framework import Error, OpDesc, Scope
 from ..framework.locking import importing
 
@@ -46,15 +46,17 @@ def _families(op_type: str | None) -> Iterator[str]:
 def _find(op_type: str | None) -> type[Operator] | None:
     """The class of a type. None asks for every family to be imported."""
     global _all_imported
-    if op_type not in registry and not _all_imported:
+    if op_type in registry:
+        return registry[op_type]
+    if registered(op_type) is None and not _all_imported:
         with importing:
             for family in _families(op_type):
                 importlib.import_module(family)
-                if op_type in registry:
+                if registered(op_type):
                     break
             else:
                 _all_imported = True
-    return registry.get(op_type or "")
+    return registered(op_type)
 
 
 def _is_users(op_type: str) -> bool:
@@ -64,16 +66,25 @@ def _is_users(op_type: str) -> bool:
 
 def create(desc: OpDesc, scope: Scope) -> Operator:
     """The operator that `desc` describes, bound to the variables of `scope`."""
-    operator_class = _find(desc.type)
+    return _class_of(desc)(desc.inputs, desc.outputs, desc.attrs, scope)
+
+
+def _create_sharing(desc: OpDesc, scope: Scope) -> Operator:
+    """As `create`, for a desc whose slots will stay as they are while the operator is in use."""
+    return sharing_slots(_class_of(desc), desc, scope)
+
+
+def _class_of(desc: OpDesc) -> type[Operator]:
+    operator_class = registry.get(desc.type) or _find(desc.type)
     if operator_class is None:
         raise Error(f"unknown operator: {desc.type}")
-    return operator_class(desc.inputs, desc.outputs, desc.attrs, scope)
+    return operator_class
 
 
 def types() -> list[str]:
     """Every registered operator type."""
     _find(None)
-    return sorted(registry)
+    return registered_types()
 
 
 def __getattr__(name: str) -> type[Operator]:

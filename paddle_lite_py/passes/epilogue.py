@@ -115,6 +115,18 @@ def _scale_and_bias(graph: Graph, op: OpDesc) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
+def _times_plus(
+    graph: Graph, op: OpDesc, slot: str, factor: np.ndarray | float, shift: np.ndarray | float
+) -> np.ndarray:
+    """The WeightScale or the Bias of `op`, times `factor`, plus `shift`. It is rounded to float32 only once."""
+    old, new = graph.constant_input(op, slot), np.empty(_channels(graph, op), np.float32)
+    if old is None:
+        new[:] = shift if slot == "Bias" else factor
+    else:
+        new[:] = old.reshape(new.shape).astype(np.float64) * factor + shift
+    return new
+
+
 @rule(INTO_WEIGHTED, "batch_norm", "affine_channel", "scale", *ARITHMETIC[:4])
 def fold_channel_affine(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
     for source in op.input("X") + op.input("Y"):
@@ -122,14 +134,16 @@ def fold_channel_affine(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
         affine = _channel_affine(graph, op, source, producer) if producer is not None and is_linear(producer) else None
         if producer is None or affine is None:
             continue
-        scale, bias = _scale_and_bias(graph, producer)
-        scale, bias = (scale * affine[0]).astype(np.float32), (bias * affine[0] + affine[1]).astype(np.float32)
-        # Counting is several times quicker than `all` and `any` on so few numbers.
-        if np.count_nonzero(np.isfinite(scale)) < scale.size:
-            return None
+        factor, shift = affine
         fused = redirected(producer, result_of(op))
-        fused.inputs["Bias"] = [graph.new_constant("bias", bias)]
-        fused.inputs["WeightScale"] = [graph.new_constant("scale", scale)] if np.count_nonzero(scale != 1) else []
+        # A sum, the usual way to give a bias, leaves the scale as it is.
+        if op.type != "elementwise_add":
+            scale = _times_plus(graph, producer, "WeightScale", factor, 0.0)
+            # Counting is several times quicker than `all` and `any` on so few numbers.
+            if np.count_nonzero(np.isfinite(scale)) < scale.size:
+                return None
+            fused.inputs["WeightScale"] = [graph.new_constant("scale", scale)] if np.count_nonzero(scale != 1) else []
+        fused.inputs["Bias"] = [graph.new_constant("bias", _times_plus(graph, producer, "Bias", factor, shift))]
         return [fused]
     return None
 

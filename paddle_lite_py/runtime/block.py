@@ -12,7 +12,7 @@ from .._native.compiled import ControlOperator
 from .._native.context import Context
 from .._native.operator import has_own_compute
 from .._native.steps import Step
-from ..framework import ProgramDesc, Scope, dataflow
+from ..framework import OpDesc, ProgramDesc, Scope, dataflow
 from ..framework.descs import LOOP_INVARIANT
 from .schedule import Scheduler
 
@@ -25,6 +25,22 @@ def bind_blocks(program: ProgramDesc, scope: Scope, context: Context, kept: Set[
     binder = _Binder(program, scope, context, singly=kept is None)
     binder.bind(0, scope, kept or frozenset()).finish()
     return binder.blocks
+
+
+def _with_fewer_ends(descs: list[OpDesc]) -> list[OpDesc]:
+    """A fetch does nothing, and one feed can check the inputs of all those in a row."""
+    if ops._is_users("feed") or ops._is_users("fetch"):
+        return descs
+    running: list[OpDesc] = []
+    feed = None
+    for op in descs:
+        if op.type not in ("feed", "fetch") or dataflow.sub_blocks(op):
+            running.append(op)
+        elif op.type == "feed":
+            if not running or running[-1] is not feed:
+                running.append(feed := OpDesc("feed", op.inputs, {"Out": []}))
+            running[-1].outputs["Out"] += op.output("Out")
+    return running
 
 
 class _Binder:
@@ -41,8 +57,11 @@ class _Binder:
         desc = self._program.blocks[index]
         own = [var for var in desc.vars if not var.persistable]
         variables = [scope.var(var.name) for var in own]
-        operators = [ops.create(op, scope) for op in desc.ops]
-        for op, operator in zip(desc.ops, operators, strict=True):
+        running = desc.ops if self._singly or self._placer is not None else _with_fewer_ends(desc.ops)
+        # The program as saved is the caller's, who may go on editing it.
+        create = ops.create if self._singly else ops._create_sharing
+        operators = [create(op, scope) for op in running]
+        for op, operator in zip(running, operators, strict=True):
             operator._context = self._context
             is_compiled = isinstance(operator, ControlOperator) and not has_own_compute(type(operator))
             for child in dataflow.sub_blocks(op):

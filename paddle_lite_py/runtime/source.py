@@ -14,7 +14,7 @@ class Source:
         self.model, self.inputs, self.outputs, self.optimize = model, inputs, outputs, optimize
 
     def program(self) -> Program:
-        program = self.model if isinstance(self.model, Program) else self.model.load()
+        program = self.model if isinstance(self.model, Program) else self.model.load(keeps_notes=False)
         is_whole = self.inputs is None and self.outputs is None
         return program if is_whole else program.prune(self.inputs, self.outputs)
 

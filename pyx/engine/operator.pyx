@@ -13,6 +13,8 @@ from paddle_lite_py._native.typed cimport Size, TensorType, blank_type
 from paddle_lite_py._native.values cimport axis_of, kTensor, kUnknownDType, kUnknownRank, kUnset
 
 registry = {}
+# By type, the built-in class from which its own is yet to be made. A model uses few of a family's types.
+cdef dict _waiting = {}
 cdef dict _type_of_class = {}
 cdef object _REQUIRED = object()
 
@@ -30,19 +32,38 @@ def register(*op_types):
         if not (isinstance(cls, type) and issubclass(cls, Operator)):
             raise TypeError(f"{cls!r} is not a subclass of Operator")
         for op_type in op_types:
-            name = class_name(op_type)
             # Each type has a class of its own, since the constructor is not told the type.
-            if cls not in _type_of_class and (cls.__name__ == name or len(op_types) == 1):
-                named = cls
-            else:
-                named = type(name, (cls,), {"__module__": cls.__module__, "__doc__": cls.__doc__})
+            is_own = cls not in _type_of_class and (len(op_types) == 1 or cls.__name__ == class_name(op_type))
+            if is_own:
+                _type_of_class[cls] = op_type
+            if not _is_built_in(cls):
+                registry[op_type] = cls if is_own else _class_for(op_type, cls)
             # A family that is imported late must not displace a user's operator.
-            if op_type not in registry or not _is_built_in(cls):
-                registry[op_type] = named
-            _type_of_class[named] = op_type
+            elif op_type not in registry and op_type not in _waiting:
+                (registry if is_own else _waiting)[op_type] = cls
         return cls
 
     return add
+
+
+cdef _class_for(op_type, base):
+    named = type(class_name(op_type), (base,), {"__module__": base.__module__, "__doc__": base.__doc__})
+    _type_of_class[named] = op_type
+    return named
+
+
+def registered(op_type):
+    """The class of a type, or None if no family that has been imported has one."""
+    if op_type not in registry and op_type in _waiting:
+        registry.setdefault(op_type, _class_for(op_type, _waiting[op_type]))
+    return registry.get(op_type)
+
+
+def registered_types():
+    """Of the families that have been imported. From here on, `registry` has them all."""
+    for op_type in list(_waiting):
+        registered(op_type)
+    return sorted(registry)
 
 
 cdef bint _is_built_in(cls) except -1:
@@ -123,6 +144,32 @@ cdef dict _bind(dict slots, scope):
     return {slot: [scope.find_var(name) or scope.var(name) for name in names] for slot, names in slots.items() if names}
 
 
+cdef int _set_up(Operator operator, dict inputs, dict outputs, attrs, scope) except -1:
+    operator.type, operator.scope = _registered_type(type(operator)), scope
+    operator.inputs, operator.outputs, operator.attrs = inputs, outputs, dict(attrs)
+    operator._blocks = {}
+    operator._input_vars, operator._output_vars = _bind(inputs, scope), _bind(outputs, scope)
+    operator._scalar_as_vector = operator.attrs.get("scalar_as_vector", False)
+    try:
+        operator.prepare()
+    except FAULTS as error:
+        raise operator._failure(error) from error
+    return 0
+
+
+cdef bint _are_lists(slots) except -1:
+    return type(slots) is dict and all([type(names) is list for names in slots.values()])
+
+
+def sharing_slots(cls, desc, scope):
+    """An operator for a desc that will not change. A built-in one never changes its slots, so it needs no copies."""
+    if not (_is_built_in(cls) and _are_lists(desc.inputs) and _are_lists(desc.outputs)):
+        return cls(desc.inputs, desc.outputs, desc.attrs, scope)
+    operator = cls.__new__(cls)
+    _set_up(operator, desc.inputs, desc.outputs, desc.attrs, scope)
+    return operator
+
+
 cdef class Operator:
     """One step of a program, bound to the variables of a scope.
 
@@ -142,19 +189,7 @@ cdef class Operator:
     _infers_from_any = False
 
     def __init__(self, inputs, outputs, attrs, scope):
-        self.type = _registered_type(type(self))
-        self.inputs = _copy_slots(inputs)
-        self.outputs = _copy_slots(outputs)
-        self.attrs = dict(attrs)
-        self.scope = scope
-        self._blocks = {}
-        self._input_vars = _bind(self.inputs, scope)
-        self._output_vars = _bind(self.outputs, scope)
-        self._scalar_as_vector = self.attrs.get("scalar_as_vector", False)
-        try:
-            self.prepare()
-        except FAULTS as error:
-            raise self._failure(error) from error
+        _set_up(self, _copy_slots(inputs), _copy_slots(outputs), attrs, scope)
 
     def prepare(self):
         """Read and check attributes, once. Inputs may have no values yet."""

@@ -6,7 +6,7 @@ from paddle_lite_py._native.typed import NOTHING
 from paddle_lite_py.framework import Error, Scope
 from paddle_lite_py.framework.access import array_of, held_by, hold
 from paddle_lite_py.framework.errors import FAULTS, blaming
-from paddle_lite_py.ops import create
+from paddle_lite_py.ops import _create_sharing
 
 from paddle_lite_py._native.cell cimport as_held
 from paddle_lite_py._native.context cimport Context
@@ -54,7 +54,7 @@ cdef class Rules:
         cdef Typed typed = Typed({})
         cdef dict results = {}, found = {}
         try:
-            typed.operator = create(op, self._scope)
+            typed.operator = _create_sharing(op, self._scope)
             results = self._ask(typed.operator, arguments, op.type)
         except Error as error:
             typed.error = error

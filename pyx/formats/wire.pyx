@@ -4,6 +4,7 @@ The field numbers are those of formats/schema.py. As in protobuf, a field that i
 type than expected, is skipped, and a field that is absent is zero.
 """
 
+cimport cython
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
@@ -76,6 +77,9 @@ cdef enum:
     RECENT_TEXT_BITS = 12
     LONGEST_RECENT_TEXT = 512
     HASHED_WORDS = 6
+    WINDOW_BYTES = 32 << 10
+    # A tag and a number, each as long as it can be written.
+    LONGEST_HEAD = 20
 
 cdef vector[AttrLayout] _layouts = [
     dict(zip(("number", "kind", "repeats"), _LAYOUTS[field_name])) for field_name in ATTR_FIELDS
@@ -85,17 +89,71 @@ cdef list _recent_texts = [""] * (1 << RECENT_TEXT_BITS)
 cdef Field _ABSENT = Field(0, VARINT, 0, Span(NULL, NULL))
 
 
-def read_program(bytes data not None):
-    cdef Span message = _span_of(data)
+@cython.final
+cdef class _Window:
+    """A stream, a little at a time. Fresh memory for all of a program would take longer to get than to parse."""
+
+    cdef object stream
+    cdef bytes data
+    cdef Span unparsed
+    # Places in the stream: of the first unparsed byte, and of its end.
+    cdef uint64_t position, size
+
+    def __cinit__(self, stream):
+        self.stream, self.size, self.data = stream, stream.seek(0, 2), b""
+        self.unparsed = _span_of(self.data)
+        stream.seek(0)
+
+    cdef Span ahead(self, uint64_t count) except *:
+        """So many bytes from `position`, or as many as there are."""
+        cdef uint64_t held = self.unparsed.end - self.unparsed.at
+        if held < count:
+            self.data = self.unparsed.at[:held] + self.stream.read(max(count - held, <uint64_t>WINDOW_BYTES))
+            self.unparsed, held = _span_of(self.data), len(self.data)
+        return Span(self.unparsed.at, self.unparsed.at + min(count, held))
+
+    cdef void skip(self, uint64_t count) noexcept:
+        self.unparsed.at += count
+        self.position += count
+
+    cdef bint next(self, Field* field, uint64_t end) except -1:
+        """The next field before `end`. A delimited one has its length in `bits`, and `content` is to take it."""
+        if self.position == end:
+            return False
+        cdef Span head = self.ahead(min(end - self.position, <uint64_t>LONGEST_HEAD))
+        _read_tag(&head, field)
+        if field.wire == DELIMITED:
+            field.bits = _varint(&head)
+        else:
+            _read_value(&head, field)
+        self.skip(head.at - self.unparsed.at)
+        if field.wire == DELIMITED and field.bits > end - self.position:
+            raise Malformed("a field runs past the end")
+        return True
+
+    cdef Span content(self, const Field& field) except *:
+        """It lasts until the next call."""
+        cdef Span found = self.ahead(field.bits), taken
+        _take(&found, field.bits, &taken)
+        self.skip(field.bits)
+        return taken
+
+
+def read_program(stream, frozenset unwanted not None=frozenset()):
+    """Attributes whose names are in `unwanted` are skipped."""
+    cdef _Window window = _Window(stream)
     cdef Field field
+    cdef Span content
     program = ProgramDesc()
-    while _next(&message, &field):
+    while window.next(&field, window.size):
         if _is(field, 1, DELIMITED):
-            program.blocks.append(_block(field.content, len(program.blocks)))
-        elif _is(field, 4, DELIMITED):
-            program.version = _last(field.content, 1, INT64)
-        elif _is(field, 5, DELIMITED):
-            _add_op_versions(field.content, program._op_versions)
+            program.blocks.append(_block(window, window.position + field.bits, len(program.blocks), unwanted))
+        elif field.wire == DELIMITED:
+            content = window.content(field)
+            if field.number == 4:
+                program.version = _last(content, 1, INT64)
+            elif field.number == 5:
+                _add_op_versions(content, program._op_versions)
     return program
 
 
@@ -149,14 +207,19 @@ cdef inline int _read_value(Span* span, Field* field) except -1:
     return 0
 
 
-cdef inline bint _next(Span* message, Field* field) except -1:
-    if message.at == message.end:
-        return False
+cdef inline int _read_tag(Span* message, Field* field) except -1:
     cdef const uint8_t* start = message.at
     cdef uint64_t tag = _varint(message)
     if tag >> 3 == 0 or tag >> 32 or message.at - start > 5:
         raise Malformed("a field has no valid number")
     field.number, field.wire = tag >> 3, tag & 7
+    return 0
+
+
+cdef inline bint _next(Span* message, Field* field) except -1:
+    if message.at == message.end:
+        return False
+    _read_tag(message, field)
     _read_value(message, field)
     return True
 
@@ -269,19 +332,24 @@ cdef int _add_op_versions(Span message, dict versions) except -1:
     return 0
 
 
-cdef _block(Span message, index):
+cdef _block(_Window window, uint64_t end, index, frozenset unwanted):
     cdef Field field
+    cdef Span content
     cdef list ops = [], variables = []
-    parent = _last(message, 2, INT32)
-    while _next(&message, &field):
-        if _is(field, 3, DELIMITED):
-            variables.append(_var(field.content))
-        elif _is(field, 4, DELIMITED):
-            ops.append(_op(field.content))
+    parent = 0
+    while window.next(&field, end):
+        if _is(field, 2, VARINT):
+            parent = _value(field, INT32)
+        elif field.wire == DELIMITED:
+            content = window.content(field)
+            if field.number == 3:
+                variables.append(_var(content))
+            elif field.number == 4:
+                ops.append(_op(content, unwanted))
     return BlockDesc(index, parent, ops, variables)
 
 
-cdef _op(Span message):
+cdef _op(Span message, frozenset unwanted):
     cdef Field field, type_field = _ABSENT
     cdef Span rest = message
     cdef dict inputs = {}, outputs = {}
@@ -295,9 +363,15 @@ cdef _op(Span message):
     cdef dict attrs = {}, attr_types = {}
     op = OpDesc(_value(type_field, TEXT), inputs, outputs, attrs, attr_types)
     while _next(&message, &field):
-        if _is(field, 4, DELIMITED):
+        if _is(field, 4, DELIMITED) and not _is_unwanted(field.content, unwanted):
             _add_attr(field.content, op, attrs, attr_types)
     return op
+
+
+cdef bint _is_unwanted(Span attr, frozenset unwanted) except -1:
+    """Writers put the name first, so the value need not be looked at."""
+    cdef Field first
+    return len(unwanted) and _next(&attr, &first) and _is(first, 1, DELIMITED) and _text(first.content) in unwanted
 
 
 cdef int _add_attr(Span message, op, dict attrs, dict attr_types) except -1:

@@ -1,6 +1,7 @@
 """The compiled reader of .pdmodel files, against protobuf."""
 
 import contextlib
+import io
 
 import pytest
 from google.protobuf.message import DecodeError
@@ -38,8 +39,12 @@ def sample():
     return ProgramMessage(blocks=[block], version={"version": 2_006_000}, op_versions=versions).SerializeToString()
 
 
+def read(data, *unwanted):
+    return wire.read_program(io.BytesIO(data), frozenset(unwanted))
+
+
 def test_every_kind_of_field():
-    program = wire.read_program(sample())
+    program = read(sample())
     (block,) = program.blocks
     (op,) = block.ops
     assert repr(op.attrs) == repr(VALUES | {"no_s": "", "no_f": 0.0, "no_ints": []})
@@ -47,6 +52,21 @@ def test_every_kind_of_field():
     assert (op.type, op.inputs, op.outputs) == ("any", {"X": ["x"], "@var": ["n"], "@vars[]": ["p", "q"]}, {"Y": []})
     assert list(map(repr, block.vars)) == ["x: int64[-1, 300] lod_level=2 persistable", "new: kind_99"]
     assert (block.parent_idx, program.version, program._op_versions) == (-1, 2_006_000, {"any": 4})
+
+
+def test_unwanted_attributes_are_skipped():
+    (whole,), (op,) = read(sample()).blocks[0].ops, read(sample(), "strings", "i").blocks[0].ops
+    assert list(op.attrs) == list(op._attr_types) == [name for name in whole.attrs if name not in ("strings", "i")]
+
+
+def test_fields_of_any_length_lie_across_the_readers_window():
+    names = ["n" * size for size in (*range(1, 600), 40_000, 200_000, 1)]
+    block = {"idx": 0, "parent_idx": -1, "ops": [{"type": name.encode()} for name in names]}
+    data = ProgramMessage(blocks=[block, block], version={"version": 7}).SerializeToString()
+    program = read(data)
+    assert [[op.type for op in each.ops] for each in program.blocks] == [names, names] and program.version == 7
+    with pytest.raises(wire.Malformed):
+        read(data[:-100_000])
 
 
 def test_packed_numbers_and_unknown_fields():
@@ -72,19 +92,19 @@ def test_a_file_cut_anywhere_parses_only_if_protobuf_parses_it():
             expected = len(ProgramMessage.FromString(data[:size]).blocks)
         except DecodeError:
             with pytest.raises(wire.Malformed):
-                wire.read_program(data[:size])
+                read(data[:size])
         else:
-            assert len(wire.read_program(data[:size]).blocks) == expected
+            assert len(read(data[:size]).blocks) == expected
 
 
 def test_what_is_read_of_a_damaged_file_can_be_given_to_protobuf():
-    data, read = sample(), 0
+    data, checked = sample(), 0
     var_message = type(ProgramMessage().blocks.add().vars.add())
     for at in range(len(data)):
         for byte in (0, 0x7F, 0x80, 0xFF, data[at] ^ 2):
             with contextlib.suppress(wire.Malformed, pl.Error):
-                for block in wire.read_program(data[:at] + bytes([byte]) + data[at + 1 :]).blocks:
+                for block in read(data[:at] + bytes([byte]) + data[at + 1 :]).blocks:
                     for var in block.vars:
                         assert var_message.FromString(var._saved).persistable == var.persistable
-                        read += 1
-    assert read > len(data)
+                        checked += 1
+    assert checked > len(data)

@@ -1,3 +1,4 @@
+import io
 import shutil
 
 import numpy as np
@@ -81,7 +82,8 @@ def test_load_then_save_keeps_every_attribute_and_its_type():
     message = ProgramMessage.FromString(encode_program(desc))
     # Field 6 of a variable, stop_gradient, is one that the reader has no use for.
     message.blocks[0].vars[0].MergeFromString(b"\x30\x01")
-    again = pdmodel.read_program(write_program(pdmodel.read_program(message.SerializeToString())))
+    first = pdmodel.read_program(io.BytesIO(message.SerializeToString()))
+    again = pdmodel.read_program(io.BytesIO(write_program(first)))
     kept = again.blocks[0].ops[1]
     assert (kept.attrs, kept._attr_types, again._op_versions["novel"]) == (values, op._attr_types, 7)
     assert again.blocks[0].vars[0]._saved.endswith(b"\x30\x01")
@@ -101,7 +103,7 @@ def test_saving_is_stable_and_leaves_the_program_alone(json_model):
     before = program.origin_program.copy()
     data = write_program(program.origin_program)
     assert program.origin_program == before
-    assert write_program(pdmodel.read_program(data)) == data
+    assert write_program(pdmodel.read_program(io.BytesIO(data))) == data
 
 
 def test_operators_get_all_that_paddle_declares():

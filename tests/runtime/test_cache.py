@@ -45,7 +45,7 @@ def model(tmp_path):
 def loads(monkeypatch):
     """Gains an item whenever a predictor parses a model's files."""
     seen, load = [], ModelPath.load
-    monkeypatch.setattr(ModelPath, "load", lambda self: (seen.append(self), load(self))[1])
+    monkeypatch.setattr(ModelPath, "load", lambda self, **how: (seen.append(self), load(self, **how))[1])
     return seen
 
 
@@ -148,7 +148,9 @@ def test_an_edit_that_keeps_size_and_time_is_noticed_and_leaves_nothing_behind(m
 def test_a_model_that_changes_while_it_loads_is_not_kept_under_its_old_key(model, cache, monkeypatch):
     load = ModelPath.load
     with monkeypatch.context() as patch:
-        patch.setattr(ModelPath, "load", lambda self: (small_network(4).save(model, overwrite=True), load(self))[1])
+        patch.setattr(
+            ModelPath, "load", lambda self, **_: (small_network(4).save(model, overwrite=True), load(self))[1]
+        )
         pl.Predictor(model, cache_dir=cache).run(IMAGE)
     small_network(8).save(model, overwrite=True)
     check(model, cache)
@@ -380,7 +382,8 @@ def test_a_warm_start_imports_neither_readers_nor_passes(model, cache):
     code = "import sys, paddle_lite_py as pl; pl.Predictor(sys.argv[1], cache_dir=sys.argv[2]); print(*sys.modules)"
     modules = python(code, model, cache).communicate()[0].split()
     assert "paddle_lite_py.runtime.cache" in modules
-    assert not {"google.protobuf", "paddle_lite_py.passes", "paddle_lite_py.formats.pdmodel"}.intersection(modules)
+    unneeded = [f"paddle_lite_py.{name}" for name in ("passes", "graph", "formats.pdmodel", "_native.wire")]
+    assert not {"google.protobuf", *unneeded}.intersection(modules)
 
 
 def test_the_init_net_runs_anew_and_what_it_gives_is_not_kept(tmp_path, cache):
