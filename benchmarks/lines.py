@@ -26,7 +26,8 @@ _CHINESE_FONTS = (
 )
 _CHINESE_SHARE = 0.4
 _LINE_HEIGHT = 48
-_PAGE_SIZE, _LINES_ON_PAGE = 640, 12
+_PAGE_SIZE = 640
+LINES_ON_PAGE = 10
 
 
 @cache
@@ -76,14 +77,15 @@ def lines(count: int, seed: int) -> Iterator[tuple[np.ndarray, str]]:
         yield as_input(_degraded(clean, draw_from).resize(size, Image.Resampling.BILINEAR)), text
 
 
-def pages(count: int, seed: int) -> Iterator[np.ndarray]:
-    """A detector's input."""
+def pages(count: int, seed: int) -> Iterator[tuple[Image.Image, list[str]]]:
+    """A picture, and the text of its lines."""
     draw_from = random.Random(seed)
     for _ in range(count):
         ink, paper = _shades(draw_from)
-        page = Image.new("L", (_PAGE_SIZE, _PAGE_SIZE), paper)
-        for row in range(_LINES_ON_PAGE):
-            line, _ = _clean_line(draw_from, ink, paper)
+        page, texts = Image.new("L", (_PAGE_SIZE, _PAGE_SIZE), paper), []
+        for row in range(LINES_ON_PAGE):
+            line, text = _clean_line(draw_from, ink, paper)
             left = draw_from.randint(0, max(_PAGE_SIZE - line.width, 0))
-            page.paste(line, (left, row * _PAGE_SIZE // _LINES_ON_PAGE))
-        yield as_input(_degraded(page, draw_from))
+            page.paste(line, (left, row * _PAGE_SIZE // LINES_ON_PAGE))
+            texts.append(text)
+        yield _degraded(page, draw_from), texts

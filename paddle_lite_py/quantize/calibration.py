@@ -20,6 +20,8 @@ _Item = TypeVar("_Item")
 _KEPT_ROWS = 2048
 # At most this many come from one sample or turn of a loop, so that they are varied.
 _ROWS_AT_ONCE = 256
+# Extremes are kept for at most this many runs of samples.
+_MOST_RUNS = 64
 # From this many samples to twice as many are kept, to measure errors on.
 _KEPT_SAMPLES = 6
 
@@ -43,56 +45,76 @@ class _Thinned(Generic[_Item]):
 
 
 class Statistics:
-    """Of one value, for each channel. `high` and `low` have two rows: the most extreme sample's, then the next's."""
+    """Of one value, for each channel. `finish` sums up what `watch` has seen."""
 
     def __init__(self, channels: int, axis: int) -> None:
         self._channels, self._axis = channels, axis
-        self.high = np.full((2, channels), -np.inf, np.float32)
-        self.low = -self.high
-        self._sample_high, self._sample_low = self.high[0].copy(), self.low[0].copy()
         self.times_seen = self.rows_seen = 0
         # The height and width, if it is an image.
         self.extent: tuple[int, ...] = ()
-        self._kept: _Thinned[np.ndarray] = _Thinned(_KEPT_ROWS, len)
+        # The extremes of each run of `_run_length` samples.
+        self._highs: list[np.ndarray] = []
+        self._lows: list[np.ndarray] = []
+        self._run_length, self._samples, self._is_new_sample = 1, 0, True
+        # Each item is some rows, and the number of their sample.
+        self._kept: _Thinned[tuple[np.ndarray, int]] = _Thinned(_KEPT_ROWS, lambda item: len(item[0]))
         self._random = np.random.default_rng(0)
 
     def watch(self, value: np.ndarray) -> None:
         if not value.size:
             return
-        self.extent = value.shape[2:] if self._axis == 1 else value.shape[1:-1]
-        # As [batch, channels, pixels]
-        planes = value.reshape(
-            len(value) if self._axis == 1 else -1, self._channels, *([-1] if self._axis == 1 else [1])
-        )
-        np.maximum(self._sample_high, planes.max((0, 2)), out=self._sample_high)
-        np.minimum(self._sample_low, planes.min((0, 2)), out=self._sample_low)
+        if self._axis == 1:
+            self.extent, planes = value.shape[2:], value.reshape(len(value), self._channels, -1)
+        else:
+            self.extent, planes = value.shape[1:-1], value.reshape(-1, self._channels, 1)
+        if self._is_new_sample:
+            self._begin_sample()
+        np.maximum(self._highs[-1], planes.max((0, 2)), out=self._highs[-1])
+        np.minimum(self._lows[-1], planes.min((0, 2)), out=self._lows[-1])
         self.times_seen += 1
         self.rows_seen += value.size // self._channels
-        self._kept.offer(lambda: self._some_rows(planes))
+        self._kept.offer(lambda: (self._some_rows(planes), self._samples - 1))
+
+    def end_sample(self) -> None:
+        self._is_new_sample = True
+
+    def _begin_sample(self) -> None:
+        if self._samples == _MOST_RUNS * self._run_length:
+            self._highs = list(map(np.maximum, self._highs[::2], self._highs[1::2]))
+            self._lows = list(map(np.minimum, self._lows[::2], self._lows[1::2]))
+            self._run_length *= 2
+        if self._samples % self._run_length == 0:
+            self._highs.append(np.full(self._channels, -np.inf))
+            self._lows.append(np.full(self._channels, np.inf))
+        self._samples, self._is_new_sample = self._samples + 1, False
 
     def _some_rows(self, planes: np.ndarray) -> np.ndarray:
         batch, _, pixels = planes.shape
         chosen = self._random.choice(batch * pixels, min(batch * pixels, _ROWS_AT_ONCE), replace=False)
         return planes[chosen // pixels, :, chosen % pixels]
 
-    def end_sample(self) -> None:
-        self.high = np.sort(np.vstack([self.high, self._sample_high]), 0)[:0:-1]
-        self.low = np.sort(np.vstack([self.low, self._sample_low]), 0)[:2]
-        self._sample_high.fill(-np.inf)
-        self._sample_low.fill(np.inf)
-
-    def finish(self) -> None:
-        """Sets `rows`, `mean` and `variance`."""
-        self.rows = np.concatenate(self._kept.items)
-        self._kept.items.clear()
-        self.mean, self.variance = self.rows.mean(0, np.float64), self.rows.var(0, np.float64)
-        # One sample has no runner-up, and says little of the next.
-        for extremes in (self.high, self.low):
-            extremes[1] = np.where(np.isfinite(extremes[1]), extremes[1], (extremes[0] + self.mean) / 2)
-
     @property
     def is_usable(self) -> bool:
-        return bool(np.isfinite(self.high[0]).all() and np.isfinite(self.low[0]).all())
+        return bool(self.times_seen and np.isfinite(self._highs).all() and np.isfinite(self._lows).all())
+
+    def finish(self) -> None:
+        """`high` and `low` get three rows: for all the samples, for the first half of them, and for the second.
+
+        Neighbouring samples are often alike, so halves tell better than single samples how much an unseen one differs.
+        """
+        kept, self._kept.items = self._kept.items, []
+        self.rows = np.concatenate([rows for rows, _ in kept])
+        self.mean, self.variance = self.rows.mean(0, np.float64), self.rows.var(0, np.float64)
+        middle = len(self._highs) // 2
+        self.high, self.low = (self._by_half(np.max, self._highs, middle), self._by_half(np.min, self._lows, middle))
+        in_first = sum(len(rows) for rows, sample in kept if sample < middle * self._run_length)
+        self.halves = self.rows[:in_first], self.rows[in_first:]
+
+    def _by_half(self, extreme: Callable[..., np.ndarray], runs: list[np.ndarray], middle: int) -> np.ndarray:
+        whole = extreme(runs, 0)
+        # One sample says little of the next, so it is set against a tamer one.
+        first = extreme(runs[:middle], 0) if middle else (2 * whole + self.mean) / 3
+        return np.stack([whole, first, extreme(runs[middle:], 0)])
 
 
 def calibrate(program: Program, statistics: Mapping[str, Statistics], samples: Iterable[Feeds]) -> list[Sample]:

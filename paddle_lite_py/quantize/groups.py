@@ -71,7 +71,7 @@ def _connected(network: Network, group: Group, start: str, taken: set[str]) -> l
 def _number_channels(network: Network, group: Group, members: list[str]) -> None:
     count = 0
     for name in members:
-        if name not in group.carriers:
+        if name not in group.carriers or group.carriers[name].gate:
             channels = network.channels(name, group.axis) or 0
             group.channels[name] = np.arange(count, count + channels)
             count += channels
@@ -85,7 +85,7 @@ def _number_channels(network: Network, group: Group, members: list[str]) -> None
 
     for result, carrier in group.carriers.items():
         parts = [group.channels[name] for name in carrier.operands]
-        group.channels[result] = np.concatenate(parts) if carrier.op.type == "concat" else parts[0]
+        group.channels.setdefault(result, np.concatenate(parts) if carrier.op.type == "concat" else parts[0])
         if carrier.op.type == "elementwise_add":
             for pair in zip(*parts, strict=True):
                 low, high = sorted(map(root, pair))

@@ -26,8 +26,10 @@ class Int8Layer:
     error: float
 
 
-def with_run_time_range(layer: Layer) -> Int8Layer:
+def with_run_time_range(layer: Layer, input_factor: np.ndarray | None) -> Int8Layer:
     rows = layer.weights.reshape(len(layer.bias), -1)
+    if input_factor is not None:
+        rows = rows / input_factor
     levels, steps = rounding.nearest(rows)
     some = slice(None, None, 1 + len(rows) // _ENOUGH)
     error = relative_error(levels[some] * steps[some, None], rows[some])

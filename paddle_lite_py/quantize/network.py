@@ -34,6 +34,12 @@ class Carrier:
         return result_of(self.op)
 
     @property
+    def gate(self) -> str | None:
+        """What it multiplies each channel by, if that is what it does. A gate can change the factors at no cost."""
+        others = [name for name in self.op.input_names if name not in self.operands]
+        return others[0] if self.op.type == "elementwise_mul" else None
+
+    @property
     def only_selects(self) -> bool:
         """Whether each value of the result is one of the operands'."""
         return self.op.type in ("concat", *NEAREST) or self.op.attrs.get("pooling_type") == "max"
@@ -125,10 +131,11 @@ class Network:
         if op.type not in ("elementwise_add", "elementwise_mul"):
             return []
         for image, other in operand_orders(op):
-            if op.type == "elementwise_add" and self.channels(image, axis) == self.channels(other, axis):
+            if self.channels(image, axis) != self.channels(other, axis):
+                break
+            if op.type == "elementwise_add":
                 return [image, other]
-            is_gate = self.is_one_pixel(other, axis) and not self.is_one_pixel(image, axis)
-            if op.type == "elementwise_mul" and is_gate and self.channels(image, axis) != 1:
+            if self.is_one_pixel(other, axis) and not self.is_one_pixel(image, axis):
                 return [image]
         return []
 

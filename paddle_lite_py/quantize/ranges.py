@@ -21,14 +21,16 @@ from .network import Network
 from .rounding import TOP
 
 # A channel's factor is its weights' size to the first power over its range to the second.
-_POWERS = ((0, 0.5), (0.5, 0.5), (0.25, 0.75), (0, 1))
+_POWERS = ((0, 0.25), (0, 0.5), (0.5, 0.5), (0.25, 0.75), (0, 1))
 _NO_FACTORS = (0, 0)
 # Room beyond the largest value seen.
-_MARGINS = (1.0, 1.2, 1.5)
+_MARGINS = (1.0, 1.15, 1.4, 1.8, 2.5)
 # A channel that the samples hardly stir may yet wake, so it is taken to have at least this much of the median range.
 _LEAST_RANGE = 1 / 16
 # An output with less than this much of the median variance counts as if it had that much.
 _LEAST_SIGNAL = 0.01
+# Clipping is estimated from this many of the highest and lowest kept values of a channel.
+_TAIL_ROWS = 32
 # A value that overshoots its range has about this many neighbours that do too.
 _OVERSHOOTING = 4
 # Rounding errors are uniform within a step. Compensation removes about half of the weights'.
@@ -102,35 +104,60 @@ def _typical(values: np.ndarray) -> float:
 
 
 class _Value:
+    """Its arrays have three rows, as `Statistics.high` has. A choice is made from each, and the first one is used."""
+
     def __init__(self, seen: Statistics, numbers: np.ndarray, layers: list[Layer], may_shift: bool) -> None:
         self.seen, self.numbers, self.may_shift = seen, numbers, may_shift
         self._readers = [_Reader(layer, seen.variance) for layer in layers] or [_Reader(None, seen.variance)]
         self.importance = sum(reader.importance for reader in self._readers)
+        ordered = [np.sort(half, 0) for half in seen.halves]
+        self._tails = [(half[:_TAIL_ROWS], half[-_TAIL_ROWS:]) for half in ordered]
 
-    def centre(self, shifts: bool) -> np.ndarray:
-        middle = (self.seen.high[0].astype(np.float64) + self.seen.low[0]) / 2
-        return middle if shifts and self.may_shift else np.zeros_like(middle)
+    def reach(self, shifts: bool) -> np.ndarray:
+        """Half the width that each channel needs."""
+        high, low = self.seen.high, self.seen.low
+        return (high - low) / 2 if shifts and self.may_shift else np.maximum(high, -low)
 
-    def reach(self, centre: np.ndarray) -> np.ndarray:
-        """How far from the centre each channel goes: on all samples, and without its most extreme one."""
-        return np.maximum(self.seen.high - centre, centre - self.seen.low).clip(0)
+    def _centres(self, reach: np.ndarray, shifts: bool) -> np.ndarray:
+        """Spare room goes mostly to the longer tail, since the other is often a hard bound, as after relu."""
+        if not (shifts and self.may_shift):
+            return np.zeros_like(reach)
+        high, low = self.seen.high, self.seen.low
+        above = ((high - self.seen.mean + _TINY) / (high - low + 2 * _TINY)).clip(0, 1)
+        return (high + low) / 2 + (2 * above - 1) * (reach - self.reach(shifts))
 
-    def best_range(self, factors: np.ndarray, centre: np.ndarray) -> tuple[Range, float]:
-        """`factors` has two rows, as `reach` has. What the second would have clipped foretells what the first will."""
-        factors, reach = factors[:, self.numbers], self.reach(centre)
-        limits = (reach * factors).max(1)
-        limits[limits < _TINY] = 1.0
-        noises = []
-        for margin in _MARGINS:
-            steps = margin * limits[0] / TOP / factors[0]
-            rounding = np.minimum(_NOISE_OF_STEP * steps**2, self.seen.variance)
-            overshoot = (reach[0] - margin * limits[1] / factors[1]).clip(0)
-            noises.append(self.importance @ (rounding + overshoot**2 * _OVERSHOOTING / self.seen.rows_seen))
-        limit = float(np.float32(_MARGINS[np.argmin(noises)] * limits[0]))
+    def _clipping(self, centres: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """The mean squared error when each half of the samples is clipped to the range made from the other."""
+        seen, total = self.seen, np.zeros(len(self.numbers))
+        for half, other in ((1, 2), (2, 1)):
+            bottom, top = centres[other] - reach[other], centres[other] + reach[other]
+            lowest, highest = self._tails[half - 1]
+            total += (_squared_excess(highest, top) + _squared_excess(bottom, lowest)).sum(0) / len(seen.rows)
+            # The kept rows are too few to hold the rarest values.
+            rarest = _squared_excess(seen.high[half], top) + _squared_excess(bottom, seen.low[half])
+            total += rarest * _OVERSHOOTING / seen.rows_seen
+        return total
+
+    def best_range(self, factors: np.ndarray, shifts: bool) -> tuple[Range, float]:
+        factors = factors[:, self.numbers]
+        tight = (self.reach(shifts) * factors).max(1, keepdims=True)
+        tight[tight < _TINY] = 1.0
+
+        def noise_with(margin: float) -> float:
+            reach = margin * tight / factors
+            rounding = np.minimum(_NOISE_OF_STEP * (reach[0] / TOP) ** 2, self.seen.variance)
+            return float(self.importance @ (rounding + self._clipping(self._centres(reach, shifts), reach)))
+
+        noise, margin = min((noise_with(margin), margin) for margin in _MARGINS)
+        limit, centre = float(np.float32(margin * tight[0, 0])), self._centres(margin * tight / factors, shifts)[0]
         # By whole steps, so that a zero, the commonest value, stays exact.
         shift = -np.rint(centre * factors[0] * TOP / limit) * limit / TOP
-        noise = min(noises) + sum(reader.weight_noise(factors[0]) for reader in self._readers)
+        noise += sum(reader.weight_noise(factors[0]) for reader in self._readers)
         return Range(factors[0], shift, limit), noise
+
+
+def _squared_excess(values: np.ndarray, bound: np.ndarray) -> np.ndarray:
+    return np.square(np.maximum(values - bound, 0))
 
 
 def choose_ranges(
@@ -171,19 +198,19 @@ def _may_shift(network: Network, group: Group, name: str, int8: Collection[Layer
 
 def _ranges_for(values: Mapping[str, _Value], count: int, powers: tuple[float, float], shifts: bool) -> Ranges:
     weight_power, range_power = powers
-    centres = {name: value.centre(shifts) for name, value in values.items()}
-    # For each channel number: the most of a value's range that it fills, and how much its noise matters.
-    filled, importance = np.zeros((2, count)), np.zeros(count)
-    for name, value in values.items():
-        reach = value.reach(centres[name])
-        whole = max(reach[0].max(), _TINY)
-        for row in range(2):
-            np.maximum.at(filled[row], value.numbers, reach[row] / whole)
-        np.add.at(importance, value.numbers, value.importance * whole**2)
+    # For each channel number: the most room that it needs, and how much its noise matters.
+    filled, importance = np.zeros((3, count)), np.zeros(count)
+    for value in sorted(values.values(), key=lambda value: -len(value.numbers)):
+        reach, known = value.reach(shifts), filled[0, value.numbers]
+        # Each value has a limit of its own, so it counts in the unit that best matches the values before it.
+        unit = _typical(reach[0, known > 0] / known[known > 0]) if known.any() else _typical(reach[0])
+        for row, part in zip(filled, reach, strict=True):
+            np.maximum.at(row, value.numbers, part / unit)
+        np.add.at(importance, value.numbers, value.importance * unit**2)
     filled = np.maximum(filled, _LEAST_RANGE * _typical(filled[0]))
     sizes = np.sqrt(np.maximum(importance / _typical(importance), _LEAST_RANGE**4))
     factors = (sizes**weight_power / filled**range_power).astype(np.float32).astype(np.float64)
-    found = {name: value.best_range(factors, centres[name]) for name, value in values.items()}
+    found = {name: value.best_range(factors, shifts) for name, value in values.items()}
     return Ranges(factors[0], {name: each for name, (each, _) in found.items()}, sum(n for _, n in found.values()))
 
 

@@ -29,7 +29,8 @@ _PER_TENSOR = -1
 @dataclass
 class Plan:
     layers: dict[Layer, Int8Layer] = field(default_factory=dict)
-    # Each has the ranges of just the values that are rounded. An int8 layer in no group scales its input at run time.
+    # Each has the ranges of just the values that are rounded. An int8 layer whose input has none finds
+    # one at run time.
     groups: dict[Group, Ranges] = field(default_factory=dict)
     # By name, the levels and the step of each row of an embedding table.
     tables: Mapping[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
@@ -82,8 +83,14 @@ class _Writer:
 
     def _write_carrier(self, op: OpDesc, group: Group) -> None:
         result = result_of(op)
-        operands = {name: self._rounded.get(name, self._scaled[name]) for name in group.carriers[result].operands}
-        self._scaled[result] = result if self._factor(result) is None else self._variable(result, "scaled")
+        carrier, factor = group.carriers[result], self._factor(result)
+        operands = {name: self._rounded.get(name, self._scaled[name]) for name in carrier.operands}
+        self._scaled[result] = result if factor is None else self._variable(result, "scaled")
+        if carrier.gate and factor is not None:
+            change = factor / np.asarray(self._factor(carrier.operands[0]))
+            if (change != 1).any():
+                operands[carrier.gate] = self._variable(carrier.gate, "scaled")
+                self._by_channel("elementwise_mul", carrier.gate, change, group.axis, operands[carrier.gate])
         written = op.copy()
         written.inputs = {slot: [operands.get(name, name) for name in names] for slot, names in op.inputs.items()}
         written.outputs["Out"] = [self._scaled[result]]
@@ -185,13 +192,13 @@ class _Writer:
 
     def _round_at_run_time(self, layer: Layer) -> str:
         """With a range for each row where Paddle can, which is only along one of the first two axes."""
-        name = layer.source
+        name, source = layer.source, self._scaled.get(layer.source, layer.source)
         self._rounded[name], ranges = self._variable(name, "dequantized"), self._names.new(name, "scale")
         self._block.vars.append(VarDesc(ranges, (-1,), np.dtype(np.float32)))
         op_type, attrs = "fake_quantize_dequantize_abs_max", {"bit_length": 8, "round_type": 0}
         if layer.rank in (2, 3) and layer.reads_one_axis:
             op_type, attrs["quant_axis"] = "fake_channel_wise_quantize_dequantize_abs_max", layer.rank - 2
-        self._block.append_op(op_type, {"X": name}, {"Out": self._rounded[name], "OutScale": ranges}, **attrs)
+        self._block.append_op(op_type, {"X": source}, {"Out": self._rounded[name], "OutScale": ranges}, **attrs)
         return self._rounded[name]
 
     # Variables and constants
