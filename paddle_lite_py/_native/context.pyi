@@ -11,6 +11,7 @@ class Context:
     profile: list[tuple[list[Operator], float, float]] | None
     instruction_set: str
     low_memory: bool
+    pairs_products: bool
     arena_bytes: int
     def __new__(
         cls,

@@ -9,7 +9,7 @@ from ..framework import ProgramDesc, Scope
 from ..framework.locking import importing
 from ..graph.lifting import lift
 from ..graph.lowering import lower
-from . import blend, decomposed, epilogue, layout, simplify
+from . import blend, decomposed, epilogue, layout, merging, simplify
 from .dead_code import drop_dead_code
 from .order import bring_readers_close
 from .rules import Rule, apply_rules
@@ -41,7 +41,7 @@ def optimize(origin: ProgramDesc, scope: Scope) -> ProgramDesc:
             apply_rules(graph, loops.RULES)
             drop_dead_code(graph)
             loops.hoist_invariants(graph)
-        apply_rules(graph, simplify.RULES + attention + rounding + epilogue.INTO_WEIGHTED)
+        apply_rules(graph, simplify.RULES + attention + rounding + epilogue.INTO_WEIGHTED + merging.RULES)
         apply_rules(graph, layout.RULES + simplify.MOVEMENT)
         apply_rules(graph, blend.RULES)
         apply_rules(graph, epilogue.INTO_ELEMENTWISE + marking + simplify.SHARING)

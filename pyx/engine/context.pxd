@@ -10,7 +10,7 @@ cdef class Context:
     cdef Index l2_bytes
     cdef int low_dots, int8_dots
     cdef readonly str instruction_set
-    cdef readonly bint low_memory
+    cdef readonly bint low_memory, pairs_products
     cdef readonly int thread_count
     cdef readonly object constants
     cdef readonly dict prepared

@@ -22,6 +22,7 @@ cdef extern from "engine/machine.h" namespace "pl":
 
     vector[InstructionSet] supported_instruction_sets()
     bint enable_tiles() nogil
+    bint has_spare_adders()
     Index machine_l2_bytes "pl::l2_bytes"()
 
 
@@ -49,6 +50,7 @@ cdef extern from "<chrono>" nogil:
 
 
 cdef vector[InstructionSet] _sets = supported_instruction_sets()
+cdef bint _spare_adders = has_spare_adders()
 cdef bint _tiles_asked = False, _tiles_enabled = False
 cdef long _forks = 0
 cdef unsigned long _main_thread = threading.main_thread().ident
@@ -74,6 +76,13 @@ cdef InstructionSet _chosen_set(name) except *:
     if name and name not in names:
         raise Error(f"PADDLE_LITE_PY_ISA is {name!r}; this CPU runs {', '.join(names)}")
     return _sets[names.index(name)] if name else _sets.back()
+
+
+cdef bint _pairs_products() except -1:
+    choice = os.environ.get("PADDLE_LITE_PY_PAIRED")
+    if choice and choice not in ("0", "1"):
+        raise Error(f"PADDLE_LITE_PY_PAIRED is {choice!r}; expected 0 or 1")
+    return choice == "1" if choice else _spare_adders
 
 
 cdef bint _tiles_work() noexcept nogil:
@@ -109,6 +118,7 @@ cdef class Context:
         self.instruction_set, self.kernels = chosen.name.decode(), chosen.kernels
         self.low_dots, self.int8_dots = chosen.low_dots if low_precision else kFloatDots, chosen.int8_dots
         self.low_memory = low_memory
+        self.pairs_products = _pairs_products() if twin is None else twin.pairs_products
         self.l2_bytes = machine_l2_bytes()
         self.thread_count = max(threads, 1)
         self.threads = new ThreadPool(self.thread_count)

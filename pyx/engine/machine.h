@@ -41,6 +41,8 @@ struct InstructionSet {
 };
 
 #if defined(PL_X86)
+constexpr unsigned kAmdVendor = 0x68747541;
+
 struct CpuId {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
 
@@ -104,7 +106,7 @@ inline std::vector<InstructionSet> supported_instruction_sets() {
   const uint64_t saved = saved_state();
   const CpuId extended(7);
   constexpr unsigned kFma = 1u << 12, kAvx2 = 1u << 5, kAvx512 = 0xc0030000, kVnni = 1u << 11, kBf16 = 1u << 5;
-  constexpr unsigned kAvxVnni = 1u << 4, kAmx = 0x3400000, kAmdVendor = 0x68747541;
+  constexpr unsigned kAvxVnni = 1u << 4, kAmx = 0x3400000;
   if (!has_bits(saved, 0x6) || !has_bits(CpuId(1).ecx, kFma) || !has_bits(extended.ebx, kAvx2)) return sets;
   sets.push_back({"avx2", &avx2::table, kBf16Weights, kInt8Pairs});
   if (kHasStandIns || has_bits(CpuId(7, 1).eax, kAvxVnni))
@@ -124,6 +126,17 @@ inline std::vector<InstructionSet> supported_instruction_sets() {
   if (has_dot_product()) sets.push_back({"dotprod", &baseline::table, kBf16Weights, kInt8Dots});
 #endif
   return sets;
+}
+
+// Whether vector additions run beside the multiply-adds at no cost to them, as on AMD from Zen 3.
+inline bool has_spare_adders() {
+#if defined(PL_X86)
+  constexpr unsigned kZen3Family = 0x19;
+  const unsigned signature = CpuId(1).eax, family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+  return CpuId(0).ebx == kAmdVendor && family >= kZen3Family;
+#else
+  return false;
+#endif
 }
 
 Index l2_bytes() {

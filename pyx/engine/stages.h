@@ -150,10 +150,13 @@ class Chain {
                        [&](Index n, Index begin, Index end) {
                          Cursor cursor{scratch + thread * thread_floats_, n, {}, {}};
                          for (int i = count_ - 1; i >= 0; --i) {
+                           // Whole tiles round alike wherever the bands meet.
+                           const Stage& stage = *links_[i].stage;
+                           begin -= begin % stage.row_multiple;
+                           end = std::min(round_up(end, stage.row_multiple), stage.out.height);
                            cursor.next[i] = begin;
                            cursor.end[i] = end;
-                           if (i > 0)
-                             begin = first_read(*links_[i].stage, begin), end = end_read(*links_[i].stage, end);
+                           if (i > 0) begin = first_read(stage, begin), end = end_read(stage, end);
                          }
                          each_stretch(threads, thread, cursor.next[count_ - 1], cursor.end[count_ - 1], 1, row_work,
                                       [&](Index, Index to) { advance(cursor, count_ - 1, to); });
@@ -204,6 +207,7 @@ class Chain {
       const Stage &reader = *links_[i].stage, &writer = *links_[i - 1].stage;
       overlap = std::max(0.0, (overlap - 1) * reader.y.stride + (reader.y.kernel - 1) * reader.y.dilation + 1) /
                 reader.upscale;
+      if (overlap > 0) overlap += writer.row_multiple - 1;
       work += overlap * writer.out.width * writer.work_per_pixel;
     }
     return work;

@@ -85,6 +85,8 @@ struct Gemm {
   const float* residual;  // or null
   Index ldr;
   Epilogue epilogue;
+  bool paired;     // whether packed_b is from pack_paired
+  float* scratch;  // if so, paired_scratch floats for each thread
 };
 
 struct Batch {
@@ -135,6 +137,8 @@ enum ConvMethod { kGathered, kPlanar, kWinograd, kDepthwise };
 struct Conv : Stage {
   int method;
   bool saves_memory;
+  bool paired;  // the caller offers it, and choose_conv leaves whether it is taken
+  int packing;  // with the method, this tells how the filter is packed
   Index groups;
   const float* weights;
   Epilogue epilogue;
@@ -252,6 +256,10 @@ struct Recurrence {
 #define PL_KERNELS(X)                                                                                               \
   X(Index, packed_size, (Index k, Index n))                                                                         \
   X(void, pack_matrix, (const MatrixSource&, float* packed))                                                        \
+  X(bool, pairing_pays, (Index k, Index n))                                                                         \
+  X(Index, paired_size, (Index k, Index n))                                                                         \
+  X(Index, paired_scratch, (Index m, Index k, Index n))                                                             \
+  X(void, pack_paired, (const MatrixSource&, float* packed))                                                        \
   X(void, gemm, (const Gemm&, Threads&))                                                                            \
   X(void, choose_conv, (Conv&))                                                                                     \
   X(Index, packed_filter_size, (const Conv&))                                                                       \

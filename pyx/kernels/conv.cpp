@@ -1,6 +1,8 @@
 // Convolution: the choice of method, filter packing, and the methods that are one GEMM.
 #include "conv.h"
 
+#include "paired.h"
+
 namespace pl::PL_ISA {
 namespace {
 
@@ -11,6 +13,15 @@ Index depth_of(const Conv& conv) { return taps_of(conv) * conv.in.channels / con
 Index padded_width(const Conv& conv) {
   return (conv.out.width - 1) * conv.x.stride + (conv.x.kernel - 1) * conv.x.dilation + 1;
 }
+// Of one group's packed filter.
+Index matrix_size(const Conv& conv) {
+  return (conv.paired ? paired_size : packed_size)(depth_of(conv), conv.out.channels / conv.groups);
+}
+// What a paired product takes at the start of the scratch. A phase of a transposed convolution has a height of 0.
+Index pairing_scratch(const Conv& conv) {
+  const Index pixels = max(conv.out.height, 1) * conv.out.width;
+  return conv.paired ? paired_scratch(pixels, depth_of(conv), conv.out.channels / conv.groups) : 0;
+}
 bool is_plain(const Window& w, Index kernel) {
   return w.kernel == kernel && w.stride == 1 && (kernel == 1 || w.dilation == 1);
 }
@@ -20,17 +31,8 @@ bool is_pointwise(const Conv& conv) {
          conv.out.width == conv.in.width;
 }
 
-bool winograd_pays(const Conv& conv) {
-  if (!is_plain(conv.y, 3) || !is_plain(conv.x, 3) || conv.groups != 1 || conv.input_gate) return false;
-  if (conv.saves_memory) return false;
-  const Index tiles = ceil_div(conv.out.height, kWinogradTile) * ceil_div(conv.out.width, kWinogradTile);
-  const Index c = conv.in.channels, n = round_up(conv.out.channels, kLanes);
-  // Counted in multiply-adds. The transforms cost about 400 per tile and channel, and four times the weights are
-  // read, each costing about as much as 10 multiply-adds unless it stays in cache.
-  const bool weights_stay = kWinogradPoints * c * n * Index(sizeof(float)) < l2_bytes();
-  const Index winograd =
-      kWinogradPoints * c * n * (tiles + (weights_stay ? 2 : 10)) + 400 * tiles * (round_up(c, kLanes) + n);
-  return winograd < 9 * c * n * (conv.out.height * conv.out.width + 2);
+bool winograd_is_allowed(const Conv& conv) {
+  return conv.groups == 1 && !conv.input_gate && !conv.saves_memory;
 }
 
 // The patches of output pixels that start at row `first_row`, for one group.
@@ -126,7 +128,7 @@ void gathered_rows(const Conv& conv, const Image& in, const Image& out, const St
   const bool pointwise = is_pointwise(conv) && strip.end <= in.height;
   const Range groups = conv.groups == 1 ? Range{0, 1} : share(conv.groups, strip.part, strip.parts);
   const Range panels = conv.groups == 1 ? share(Panels(n).count, strip.part, strip.parts) : Range{0, Panels(n).count};
-  const bool gates_weights = conv.input_gate && pointwise && conv.groups == 1 &&
+  const bool gates_weights = conv.input_gate && pointwise && conv.groups == 1 && !conv.paired &&
                              packed_size(k, n) <= min(kGatherFloats, (strip.end - strip.begin) * out.width * k);
   if (gates_weights) gate_weights(conv.weights, k, n, panels, conv.input_gate + strip.image * k, scratch);
   const float* weights = gates_weights ? scratch : conv.weights;
@@ -140,19 +142,21 @@ void gathered_rows(const Conv& conv, const Image& in, const Image& out, const St
              k,
              nullptr,
              in.pixel,
-             weights + group * packed_size(k, n),
+             weights + group * matrix_size(conv),
              row_of(out, strip.image, y) + group * n,
              out.pixel,
              residual ? residual + group * n : nullptr,
              conv.residual.pixel,
-             conv.epilogue};
+             conv.epilogue,
+             conv.paired,
+             scratch};
       if (g.epilogue.bias) g.epilogue.bias += group * n;
       if (pointwise && (gates_weights || !conv.input_gate)) {
         g.a = row_of(in, strip.image, y) + group * channels;
         gemm_panels(g, panels);
       } else {
         const float* gate = conv.input_gate ? conv.input_gate + strip.image * in.channels + group * channels : nullptr;
-        const Patches patches{{pointwise ? gate_pixels : gather_patches, scratch},
+        const Patches patches{{pointwise ? gate_pixels : gather_patches, scratch + pairing_scratch(conv)},
                               conv,
                               in,
                               strip.image,
@@ -235,6 +239,10 @@ void planar_rows(const Conv& conv, const Image& in, const Image& out, const Stri
 void choose_conv(Conv& conv) {
   const Index n = conv.out.channels / conv.groups;
   conv.row_multiple = 1;
+  // A lone pixel, as in a squeeze-excite gate, only waits for its weights.
+  const bool may_pair = conv.paired && conv.out.height * conv.out.width != 1;
+  conv.paired = false;
+  conv.packing = 0;
   conv.max_parts = conv.groups > 1 ? conv.groups : Panels(n).count;
   conv.work_per_pixel = depth_of(conv) * round_up(n, kLanes) * conv.groups;
   const Index plane_floats =
@@ -248,23 +256,24 @@ void choose_conv(Conv& conv) {
              conv.x.pad >= 0 && !conv.input_gate && plane_floats < (Index(1) << 24)) {
     conv.method = kPlanar;
     conv.scratch = round_up(depth_of(conv), kLine) + plane_floats;
-  } else if (winograd_pays(conv)) {
-    conv.method = kWinograd;
-    conv.row_multiple = kWinogradTile;
-    conv.work_per_pixel /= 3;
-    conv.scratch = winograd_scratch(conv);
-  } else {
+  } else if (!winograd_is_allowed(conv) || !choose_winograd(conv, may_pair)) {
     conv.method = kGathered;
     const bool pointwise = is_pointwise(conv) && conv.out.height == conv.in.height;
     conv.scratch = pointwise && !conv.input_gate ? 0 : kGatherFloats;
+    conv.paired = may_pair && pairing_pays(depth_of(conv), n);
+    if (conv.paired) {
+      conv.packing = 1;
+      conv.scratch = pairing_scratch(conv) + (conv.scratch ? kRowGroup * (kMaxDepth + kLine) : 0);
+      conv.work_per_pixel = Index(conv.work_per_pixel * kPairedCost);
+    }
   }
   conv.weight_bytes = packed_filter_size(conv) * sizeof(float);
 }
 
 Index packed_filter_size(const Conv& conv) {
   if (conv.method == kDepthwise) return packed_size(taps_of(conv), conv.out.channels);
-  if (conv.method == kWinograd) return kWinogradPoints * packed_size(conv.in.channels, conv.out.channels);
-  return conv.groups * packed_size(depth_of(conv), conv.out.channels / conv.groups);
+  if (conv.method == kWinograd) return winograd_filter_size(conv);
+  return conv.groups * matrix_size(conv);
 }
 
 void pack_filter(const Conv& conv, const float* oihw, const float* scale, float* packed) {
@@ -280,7 +289,7 @@ void pack_filter(const Conv& conv, const float* oihw, const float* scale, float*
   }
   for (Index group = 0; group < conv.groups; ++group) {
     const MatrixSource source{oihw + group * n * k, taps, k / taps, n, 1, taps, k, scale ? scale + group * n : nullptr};
-    pack_matrix(source, packed + group * packed_size(k, n));
+    (conv.paired ? pack_paired : pack_matrix)(source, packed + group * matrix_size(conv));
   }
 }
 

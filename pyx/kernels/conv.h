@@ -7,9 +7,9 @@ namespace pl::PL_ISA {
 
 void depthwise_rows(const Conv&, const Image& in, const Image& out, const Strip&);
 
-constexpr Index kWinogradTile = 4;
-constexpr Index kWinogradPoints = 36;
-Index winograd_scratch(const Conv&);
+// Takes the method, as choose_conv does, if it costs less than a GEMM.
+bool choose_winograd(Conv&, bool may_pair);
+Index winograd_filter_size(const Conv&);
 void pack_winograd(const Conv&, const float* oihw, const float* scale, float* packed);
 void winograd_rows(const Conv&, const Image& in, const Image& out, const Strip&, float* scratch);
 

@@ -1,5 +1,5 @@
 // Packing, cache blocking and threading of the GEMM.
-#include "gemm.h"
+#include "paired.h"
 
 namespace pl::PL_ISA {
 namespace {
@@ -47,7 +47,49 @@ Index block_rows(const Gemm& g, Index depth, bool weights_stay, bool gathered) {
   return even_step(g.m, limit, kRowUnit);
 }
 
+bool weights_stay(Index k, Index columns) { return k * columns * Index(sizeof(float)) <= l2_bytes() / 4; }
+
+// The same for a paired product, which copies its block of A.
+Index paired_block_rows(Index n, Index depth, bool weights_stay) {
+  const Index unit = kRowGroup * paired_tile_rows(Panels(n).vectors(0));
+  const Index limit = (weights_stay ? kL1Floats : l2_bytes() / 3 / Index(sizeof(float))) / depth;
+  return clamp(limit / unit, 1, 8) * unit;
+}
+
+// An odd number of lines between rows spreads them over the cache's sets.
+Index gathered_stride(Index depth) { return round_up(depth, kLine) | kLine; }
+
+void take_rows(PairedRows& pairs, const Gemm& g, const RowSource* source, Range rows, Range depth) {
+  if (!source) return pairs.take(0, rows.end - rows.begin, g.a + rows.begin * g.lda + depth.begin, g.lda);
+  const Index stride = gathered_stride(depth.end - depth.begin);
+  for (Index first = rows.begin; first < rows.end; first += kRowGroup) {
+    const Index count = min(kRowGroup, rows.end - first);
+    source->fill(*source, {first, first + count}, depth, source->block, stride);
+    pairs.take(first - rows.begin, count, source->block, stride);
+  }
+}
+
 }  // namespace
+
+bool pairing_pays(Index k, Index n) {
+  // It saves a third. Balancing a row costs as much as 12 columns, and undoing that as much as 6 terms of each.
+  return kCanPair && 5 * (12 * k + 6 * n) < k * n;
+}
+
+Index paired_size(Index k, Index n) { return PairedLayout(k, n).size; }
+
+Index paired_scratch(Index m, Index k, Index n) {
+  const Index depth = PairedLayout(k, n).depth_step;
+  return PairedRows::floats(min(m, paired_block_rows(n, depth, weights_stay(k, n))), depth);
+}
+
+void pack_paired(const MatrixSource& source, float* packed) {
+  const Index k = source.taps * source.depth, depth = PairedLayout(k, source.n).depth;
+  const Panels panels(source.n);
+  for (Index p = 0; p < panels.count; ++p)
+    pack_panel(source, panels.begin(p), panels.width(p), packed + panels.begin(p) * depth);
+  pair_weights(packed, k, source.n);
+}
 
 Index packed_size(Index k, Index n) { return k * round_up(n, kLanes); }
 
@@ -63,12 +105,18 @@ void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
   const Panels panels(g.n);
   const Epilogue& epilogue = g.epilogue;
   const Index first_column = panels.begin(range.begin), columns = panels.begin(range.end) - first_column;
-  const Index depth_step = g.k <= kMaxDepth ? g.k : even_step(g.k, kMaxDepth, kLine);
-  const bool stay = g.k * columns * Index(sizeof(float)) <= l2_bytes() / 4;
-  const Index row_step = g.m <= kRowUnit ? g.m : block_rows(g, depth_step, stay, source);
+  const PairedLayout layout(g.k, g.n);
+  const Index panel_depth = g.paired ? layout.depth : g.k;
+  const Index depth_step = g.paired ? layout.depth_step : g.k <= kMaxDepth ? g.k : even_step(g.k, kMaxDepth, kLine);
+  const bool stay = weights_stay(g.k, columns);
+  const Index row_step =
+      g.m <= kRowUnit ? g.m
+      : g.paired      ? even_step(g.m, paired_block_rows(g.n, depth_step, stay), paired_tile_rows(panels.vectors(0)))
+                      : block_rows(g, depth_step, stay, source);
+  const auto steps_for = g.paired ? paired_steps : steps_of;
   const bool second_pass = needs_second_pass(epilogue, g.residual);
   auto weights = [&](Index panel, Index k) {
-    return g.packed_b + panels.begin(panel) * g.k + k * panels.vectors(panel) * kLanes;
+    return g.packed_b + panels.begin(panel) * panel_depth + k * panels.vectors(panel) * kLanes;
   };
 
   Tile t{};
@@ -80,9 +128,10 @@ void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
     for (Index k = 0; k < g.k; k += depth_step) {
       t.k = min(depth_step, g.k - k);
       const bool last = k + t.k == g.k;
-      if (source) {
-        // An odd number of lines between rows spreads them over the cache's sets.
-        t.lda = round_up(t.k, kLine) | kLine;
+      PairedRows pairs(layout, g.packed_b, {k, k + t.k}, rows, g.scratch);
+      if (g.paired) take_rows(pairs, g, source, {m, m + rows}, {k, k + t.k});
+      if (source && !g.paired) {
+        t.lda = gathered_stride(t.k);
         t.a = source->block;
         source->fill(*source, {m, m + rows}, {k, k + t.k}, source->block, t.lda);
       } else {
@@ -96,7 +145,7 @@ void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
       t.activation_kind = last ? register_kind(epilogue.activation) : kIdentity;
       // Weights that stay in cache leave the fetching to the next rows of the input and the output.
       if (stay) {
-        const Index steps = steps_of(rows, panels.vectors(range.begin), t.k) * (range.end - range.begin);
+        const Index steps = steps_for(rows, panels.vectors(range.begin), t.k) * (range.end - range.begin);
         const bool apart = residual && residual != c;
         t.ahead[0] = apart && (source || g.ldr >= g.lda)
                          ? look_ahead(residual + rows * g.ldr, rows * g.ldr, steps)
@@ -109,17 +158,18 @@ void gemm_panels(const Gemm& g, Range range, const RowSource* source) {
         t.a = a;
         t.b = weights(p, k);
         if (!stay || (m == 0 && g.k * columns > kL1Floats * 2)) {
-          const Index size = t.k * vectors * kLanes, steps = steps_of(rows, vectors, t.k);
+          const Index size = t.k * vectors * kLanes, steps = steps_for(rows, vectors, t.k);
           const float* next = p + 1 < range.end ? weights(p + 1, k) : last ? t.b + size : weights(range.begin, k + t.k);
-          t.ahead[0] = look_ahead(next, size / 2, steps);
-          t.ahead[1] = look_ahead(next + size / 2, size / 2, steps);
+          look_ahead_to_weights(t, next, size, steps);
         }
         t.c = c + column;
         t.last_lanes = width - (vectors - 1) * kLanes;
         t.bias = epilogue.bias && k == 0 ? epilogue.bias + column : nullptr;
         // Added first, the residual may share the output's memory.
         t.residual = residual && k == 0 && !epilogue.residual_last ? residual + column : nullptr;
-        if (g.n <= kMaxThinColumns && t.k >= kLanes && rows >= 2 * kLanes && t.activation_kind == kIdentity) {
+        if (g.paired) {
+          pairs.multiply(t, column, vectors);
+        } else if (g.n <= kMaxThinColumns && t.k >= kLanes && rows >= 2 * kLanes && t.activation_kind == kIdentity) {
           multiply_thin(t, rows);
         } else {
           multiply_rows(t, rows, vectors);
@@ -147,6 +197,7 @@ void gemm(const Gemm& g, Threads& threads) {
                  [&](Index begin, Index end) {
                    Gemm part = g;
                    part.m = end - begin;
+                   if (g.paired) part.scratch += thread * paired_scratch(g.m, g.k, g.n);
                    part.a += begin * g.lda;
                    part.c += begin * g.ldc;
                    if (g.residual) part.residual += begin * g.ldr;

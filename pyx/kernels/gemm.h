@@ -42,7 +42,7 @@ PL_INLINE Lookahead look_ahead(const float* at, Index floats, Index steps) {
 }
 
 // The steps that multiply_rows takes, at least.
-PL_INLINE Index steps_of(Index rows, int vectors, Index k) {
+inline Index steps_of(Index rows, int vectors, Index k) {
   return max(Index(float(rows) / tile_rows(vectors) + 0.9f) * (k / kStepDepth), 1);
 }
 
@@ -64,6 +64,12 @@ struct Tile {
   int activation_kind;
   const Activation* activation;
 };
+
+// Fetches the weights at `next`, as many as the tile's own, during `steps` steps.
+PL_INLINE void look_ahead_to_weights(Tile& t, const float* next, Index size, Index steps) {
+  t.ahead[0] = look_ahead(next, size / 2, steps);
+  t.ahead[1] = look_ahead(next + size / 2, size / 2, steps);
+}
 
 // Rows of A are `lda` apart.
 // It leaves tile.ahead where it got to.

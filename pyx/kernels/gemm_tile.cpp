@@ -6,17 +6,9 @@ namespace pl::PL_ISA {
 void multiply_rows(Tile& tile, Index rows, int vectors) {
   with_constant<kMaxPanelVectors>(vectors, [&](auto width) PL_LAMBDA {
     constexpr int kVectors = decltype(width)::value;
-    constexpr int kRows = tile_rows(kVectors);
-    // A short last tile is bound by latency, so it evens out with the one before it.
-    const Index rest = rows % kRows;
-    const Index whole = rows / kRows - (rows > kRows && rest > 0 && rest < kRows / 2);
-    if (whole) multiply_tiles<kRows, kVectors, 0>(tile, whole);
-    for (rows -= whole * kRows; rows > 0;) {
-      const Index now = rows > kRows ? rows / 2 : rows;
-      with_constant<kRows>(
-          now, [&](auto height) PL_LAMBDA { multiply_tiles<decltype(height)::value, kVectors, 0>(tile, 1); });
-      rows -= now;
-    }
+    each_tile_height<tile_rows(kVectors)>(rows, [&](auto height, Index count) PL_LAMBDA {
+      multiply_tiles<decltype(height)::value, kVectors, 0>(tile, count);
+    });
   });
 }
 

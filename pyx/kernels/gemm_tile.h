@@ -38,6 +38,21 @@ PL_INLINE void each_sum(Vec (&sums)[Rows * Vectors], Pointer matrix, Index strid
   }
 }
 
+// Adds what else the sums need, activates and stores them, and moves the output on to the next rows.
+template <int Rows, int Vectors>
+PL_INLINE void finish_tile(Tile& t, Vec (&sums)[Rows * Vectors]) {
+  auto add = [](Vec& sum, const float* p, auto access) PL_LAMBDA { sum = sum + access.get(p); };
+  if (t.accumulate) each_sum<Rows, Vectors>(sums, t.c, t.ldc, t.last_lanes, add);
+  if (t.residual) {
+    each_sum<Rows, Vectors>(sums, t.residual, t.ldr, t.last_lanes, add);
+    t.residual += Rows * t.ldr;
+  }
+  activate_registers(t.activation_kind, *t.activation, sums);
+  each_sum<Rows, Vectors>(sums, t.c, t.ldc, t.last_lanes,
+                          [](Vec& sum, float* p, auto access) PL_LAMBDA { access.put(p, sum); });
+  t.c += Rows * t.ldc;
+}
+
 // Step 0 takes rows `lda` apart. Steps 1 and 2 take rows that many values apart, with k located by `offsets`.
 // Runs `count` tiles, and leaves `t` at the row after them.
 template <int Rows, int Vectors, int Step>
@@ -90,17 +105,8 @@ void multiply_tiles(Tile& t, Index count) {
       }
     }
 
-    auto add = [](Vec& sum, const float* p, auto access) PL_LAMBDA { sum = sum + access.get(p); };
-    if (t.accumulate) each_sum<Rows, Vectors>(sums, t.c, t.ldc, t.last_lanes, add);
-    if (t.residual) {
-      each_sum<Rows, Vectors>(sums, t.residual, t.ldr, t.last_lanes, add);
-      t.residual += Rows * t.ldr;
-    }
-    activate_registers(t.activation_kind, *t.activation, sums);
-    each_sum<Rows, Vectors>(sums, t.c, t.ldc, t.last_lanes,
-                            [](Vec& sum, float* p, auto access) PL_LAMBDA { access.put(p, sum); });
+    finish_tile<Rows, Vectors>(t, sums);
     t.a += Rows * (Step ? Step : t.lda);
-    t.c += Rows * t.ldc;
   }
 }
 
@@ -111,6 +117,20 @@ PL_INLINE void with_constant(Index value, const Body& body) {
     if (value < Max) return with_constant<Max - 1>(value, body);
   }
   body(Int<Max>{});
+}
+
+// Covers `rows` with calls of body(Int<height>, count), for `count` tiles of a height up to Max.
+template <int Max, class Body>
+PL_INLINE void each_tile_height(Index rows, const Body& body) {
+  // A short last tile is bound by latency, so it evens out with the one before it.
+  const Index rest = rows % Max;
+  const Index whole = rows / Max - (rows > Max && rest > 0 && rest < Max / 2);
+  if (whole) body(Int<Max>{}, whole);
+  for (rows -= whole * Max; rows > 0;) {
+    const Index now = rows > Max ? rows / 2 : rows;
+    with_constant<Max>(now, [&](auto height) PL_LAMBDA { body(height, 1); });
+    rows -= now;
+  }
 }
 
 }  // namespace pl::PL_ISA

@@ -56,6 +56,8 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         const float* residual
         Index ldr
         Epilogue epilogue
+        bint paired
+        float* scratch
 
     struct Batch:
         int rank
@@ -81,12 +83,12 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         Index upscale, row_multiple, max_parts, scratch, weight_bytes, work_per_pixel
 
     cdef cppclass Conv(Stage):
-        int method, dots
+        int method, dots, packing
         float input_step
         const float* row_steps
         const float* post_scale
         const float* post_shift
-        bint saves_memory
+        bint saves_memory, paired
         Index groups
         const float* weights
         Epilogue epilogue
@@ -168,6 +170,10 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
         Index lanes
         Index packed_size(Index k, Index n) const
         void pack_matrix(const MatrixSource&, float* packed) const
+        bint pairing_pays(Index k, Index n) const
+        Index paired_size(Index k, Index n) const
+        Index paired_scratch(Index m, Index k, Index n) const
+        void pack_paired(const MatrixSource&, float* packed) const
         void gemm(const Gemm&, Threads&) const
         void choose_conv(Conv&) const
         Index packed_filter_size(const Conv&) const

@@ -29,7 +29,11 @@ cdef extern from "<numeric>" namespace "std" nogil:
     Index gcd(Index a, Index b)
 
 
-cdef const char* METHOD_NAMES[4]
+cdef enum:
+    METHODS = 4
+
+
+cdef const char* METHOD_NAMES[METHODS]
 METHOD_NAMES[:] = [b"gemm", b"planar", b"winograd", b"depthwise"]
 cdef Index MOST_PHASES = 1 << 16
 cdef Index LEAST_NARROW_DEPTH = 48
@@ -176,7 +180,7 @@ cdef class Conv2d(Convolution):
         conv.input_gate = <const float*>self.gate
         if not self.formats.input_channels_last:
             image.pixel, image.row, image.channel = 1, image.width, image.height * image.width
-        conv.saves_memory = self.context.low_memory
+        conv.saves_memory, conv.paired = self.context.low_memory, self.context.pairs_products
         self.kernels.choose_conv(conv[0])
         cdef bint is_quantized = self.input_step > 0 and self.filter.dtype == kInt8 and self.gate is NULL
         self.kernels.choose_narrow(conv[0], self.context.offered_dots(is_quantized), self.has_post_affine)
@@ -196,14 +200,13 @@ cdef class Conv2d(Convolution):
         return 0
 
     cdef int place(self) except -1 nogil:
-        self.need_weights(self.conv.method * k.kDotsCount + self.conv.dots)
+        self.need_weights((self.conv.packing * METHODS + self.conv.method) * k.kDotsCount + self.conv.dots)
         self.conv.epilogue.bias = self.bias_data
         return 0
 
     cdef int load_weights(self) except -1:
         channels = self.conv.out.channels
-        # A depthwise filter is packed for one row of the result at a time, or for two.
-        form = (self.conv.method, self.conv.dots, self.conv.groups, self.conv.input_step, self.conv.row_multiple)
+        form = (self.conv.method, self.conv.packing, self.conv.dots, self.conv.groups, self.conv.input_step)
         self.weights = self.prepared(
             ("filter", *form), ("Filter", "WeightScale"), lambda: self.pack(&self.conv, self.input("Filter"))
         )
@@ -343,7 +346,7 @@ cdef class Conv2dTranspose(Convolution):
         # Phases run a row at a time, through any pixel stride. A height of 0 rules out the methods that cannot.
         describe_image(&phase.out, 0, (conv.out.width - first + x.stride - 1) // x.stride, conv.out.channels * repeats)
         phase.input.pixel = 0
-        phase.kernel, phase.saves_memory = self.kernels.conv_rows, False
+        phase.kernel, phase.saves_memory, phase.paired = self.kernels.conv_rows, False, self.context.pairs_products
         phase.dots, phase.input_step = k.kFloatDots, 1
         phase.row_steps = phase.post_scale = phase.post_shift = NULL
         self.kernels.choose_conv(phase)
@@ -374,7 +377,7 @@ cdef class Conv2dTranspose(Convolution):
         for index in range(self.phases.size()):
             y_phase, x_phase = divmod(<Index>index, <Index>(1 if merged else x.stride))
             build = lambda: self.pack_phase(index, _phase_taps(y, y_phase), _phase_taps(x, x_phase))
-            tag = ("phase", index, self.phases[index].dots, *form)
+            tag = ("phase", index, self.phases[index].dots, self.phases[index].packing, *form)
             self.weights.append(self.prepared(tag, ("Filter", "WeightScale"), build))
             self.phase_weights.push_back(float_address(self.weights[-1]))
         return 0

@@ -127,6 +127,9 @@ cdef class Fc(PlannedOperator):
         g.lda, g.ldc, g.ldr = g.k, g.n, g.n
         self.plan_narrow()
         self.method_name, self.dots = "gemm", self.narrow.dots
+        g.paired = self.dots == k.kFloatDots and self.context.pairs_products and self.kernels.pairing_pays(g.k, g.n)
+        if g.paired:
+            self.node.scratch_floats = self.kernels.paired_scratch(g.m, g.k, g.n) * self.context.thread_count
         if self.dots == k.kFloatDots:
             return self.use_numpy() if self.has_post_affine or self.measures_input else 0
         agree_on_storage(&self.narrow, <Tensor*>NULL if self.measures_input else self.x, self.residual, self.y)
@@ -165,7 +168,7 @@ cdef class Fc(PlannedOperator):
     cdef int load_weights(self) except -1:
         matrix = self.matrix()
         input_step = 1 if self.measures_input else self.narrow.input_step
-        tag = ("matrix", matrix.shape, matrix.strides, self.dots, input_step)
+        tag = ("matrix", matrix.shape, matrix.strides, self.dots, input_step, self.gemm.paired)
         self.weights = self.prepared(tag, self.weight_slots[:2], lambda: self.pack(matrix, input_step))
         self.bias = self.padded_vector("Bias", self.gemm.n)
         self.post_affine = self.load_post_affine(&self.narrow.post_scale, &self.narrow.post_shift, self.gemm.n)
@@ -182,6 +185,10 @@ cdef class Fc(PlannedOperator):
         source.depth_stride, source.n_stride = matrix.strides[0] // 4, matrix.strides[1] // 4
         if self.dots != k.kFloatDots:
             return self.pack_narrow(&self.narrow, source, scale, input_step)
+        if self.gemm.paired:
+            packed = aligned_floats(self.kernels.paired_size(source.depth, source.n))
+            self.kernels.pack_paired(source, <float*>float_address(packed))
+            return packed
         packed = aligned_floats(self.kernels.packed_size(source.depth, source.n))
         if source.n:
             self.kernels.pack_matrix(source, <float*>float_address(packed))
@@ -191,7 +198,7 @@ cdef class Fc(PlannedOperator):
         if self.dots != k.kFloatDots:
             return self.execute_narrow()
         self.gemm.a, self.gemm.c = self.x.floats(), self.y.floats()
-        self.gemm.residual = optional_floats(self.residual)
+        self.gemm.residual, self.gemm.scratch = optional_floats(self.residual), self.node.scratch
         self.kernels.gemm(self.gemm, self.context.threads[0])
         return 0
 

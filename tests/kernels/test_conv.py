@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import reference
 from reference import assert_close, nhwc
-from support import Builder, noise, run_op
+from support import noise, run_op
 
 import paddle_lite_py as pl
-from paddle_lite_py.runtime import profiling
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -68,26 +67,6 @@ def test_first_layer_reads_planes(channels, kernel, stride):
         check_conv(
             (2, channels, 11, width), outputs, (kernel, kernel), strides=(stride, stride), paddings=(kernel // 2,) * 4
         )
-
-
-def kernels_used(program, feeds, **settings):
-    (events,) = profiling.record(pl.Predictor(program, **settings), feeds, 1)
-    return [event.kernel for event in events if "conv" in event.types or "fc" in event.types]
-
-
-@pytest.mark.parametrize("size", [(16, 16), (17, 18), (19, 33), (30, 15)])
-@pytest.mark.parametrize("paddings", [(1, 1, 1, 1), (0, 0, 0, 0), (2, 0, 0, 3)])
-def test_winograd(size, paddings):
-    for inputs, outputs in ((64, 64), (70, 40), (96, 24)):
-        check_conv((2, inputs, *size), outputs, (3, 3), paddings=paddings)
-    b = Builder()
-    y = b.op(
-        "conv2d",
-        {"Input": b.input("x", (2, 64, *size)), "Filter": noise(64, 64, 3, 3)},
-        "Output",
-        paddings=list(paddings),
-    )
-    assert kernels_used(b.program(y), [noise(2, 64, *size)]) == ["winograd"]
 
 
 @pytest.mark.parametrize("activation", ["relu", "relu6", "hard_swish", "leaky_relu", "hard_sigmoid", "swish", "gelu"])

@@ -31,6 +31,7 @@ void choose_narrow(Conv& conv, int dots, bool insists) {
   if (conv.method == kPlanar && has_float_inputs(dots)) return;
   Conv narrow = conv;
   narrow.dots = dots, narrow.kernel = narrow_conv_rows;
+  narrow.paired = false, narrow.packing = 0;
   if (conv.method != kDepthwise && conv.method != kPlanar) narrow.method = kGathered;
   // AMX has nothing for one channel at a time.
   if (conv.method == kDepthwise && on_tiles(dots)) narrow.dots = is_int8(dots) ? kInt8Dots : kBf16Dots;

@@ -188,7 +188,7 @@ bool plan_narrow_depthwise(Conv& conv) {
   constexpr Index kOverhead = 4;
   conv.work_per_pixel = 2 * (plan.groups * conv.x.kernel + kOverhead) * plan.channels;
   conv.max_parts = ceil_div(conv.out.channels, kBand);
-  conv.row_multiple = plan.rows_at_once;
+  conv.row_multiple = conv.packing = int(plan.rows_at_once);
   conv.scratch = plan.scratch() + plan.row_floats;
   conv.weight_bytes = plan.size() * sizeof(float);
   return true;
