@@ -146,22 +146,30 @@ def _is_over_last_axis(graph: Graph, op: OpDesc) -> bool:
     return attrs.get("dim") in ([-1], [rank - 1])
 
 
-_CENTRED = Op("elementwise_sub", X, Op("reduce_mean", X, when=_is_over_last_axis))
-_VARIANCE = Op("reduce_mean", _square(_CENTRED), when=_is_over_last_axis)
-_SPREAD = Scale(_VARIANCE, "spread", when=lambda by: by.factor == 1)
-_LAYER_NORMS = {
-    "elementwise_div": Op("elementwise_div", _CENTRED, Op("sqrt", _SPREAD)),
-    "elementwise_mul": Op("elementwise_mul", Op("rsqrt", _SPREAD), _CENTRED),
-}
+def _normalized(numerator: Pattern) -> dict[str, Op]:
+    """Over the root of its mean square, by the type of the last operator."""
+    mean_square = Op("reduce_mean", _square(numerator), when=_is_over_last_axis)
+    spread = Scale(mean_square, "spread", when=lambda by: by.factor == 1)
+    return {
+        "elementwise_div": Op("elementwise_div", numerator, Op("sqrt", spread)),
+        "elementwise_mul": Op("elementwise_mul", Op("rsqrt", spread), numerator),
+    }
+
+
+_LAYER_NORMS = _normalized(Op("elementwise_sub", X, Op("reduce_mean", X, when=_is_over_last_axis)))
+_RMS_NORMS = _normalized(X)
 
 
 @rule(RULES, *_LAYER_NORMS)
 def layer_norm(graph: Graph, op: OpDesc) -> list[OpDesc] | None:
-    for found in _LAYER_NORMS[op.type].matches_operator(graph, op, {}):
-        x = found["x"]
-        if graph.is_float32(x) and (rank := graph.rank(x)):
-            attrs = {"begin_norm_axis": rank - 1, "epsilon": found["spread"].shift}
-            return [OpDesc("layer_norm", {"X": [x]}, {"Y": op.output("Out")}, attrs)]
+    if not any(graph.producer(name, "sqrt", "rsqrt") for name in op.input_names):
+        return None
+    for forms, settings in ((_LAYER_NORMS, {}), (_RMS_NORMS, {"centered": False})):
+        for found in forms[op.type].matches_operator(graph, op, {}):
+            x = found["x"]
+            if graph.is_float32(x) and (rank := graph.rank(x)):
+                attrs = {"begin_norm_axis": rank - 1, "epsilon": found["spread"].shift, **settings}
+                return [OpDesc("layer_norm", {"X": [x]}, {"Y": op.output("Out")}, attrs)]
     return None
 
 

@@ -11,9 +11,13 @@ CONVS = ("conv2d", "depthwise_conv2d")
 TRANSPOSED_CONVS = ("conv2d_transpose", "depthwise_conv2d_transpose")
 MATMULS = ("matmul", "matmul_v2", "bmm")
 TRANSPOSES = ("transpose2", "transpose")
+RESHAPES = ("reshape2", "reshape", "unsqueeze2", "unsqueeze", "flatten_contiguous_range")
 NEAREST = ("nearest_interp", "nearest_interp_v2")
 INTERPOLATIONS = (*NEAREST, "bilinear_interp", "bilinear_interp_v2", "bicubic_interp", "bicubic_interp_v2")
 ARITHMETIC = tuple(f"elementwise_{name}" for name in ("add", "sub", "mul", "div", "max", "min"))
+
+# A shape whose sizes are numbers or symbols. Two are equal only if they are certain to be.
+Sizes = tuple[Any, ...]
 
 
 def only_input(op: OpDesc, slot: str = "X") -> str | None:
@@ -24,6 +28,35 @@ def only_input(op: OpDesc, slot: str = "X") -> str | None:
 
 def unary(op_type: str, source: str, result: str, **attrs: Any) -> OpDesc:
     return OpDesc(op_type, {"X": [source]}, {"Out": [result]}, attrs)
+
+
+def append_operator(
+    graph: Graph, added: list[OpDesc], op_type: str, inputs: dict[str, list[str]], **attrs: Any
+) -> str:
+    """Puts an operator into `added`, and returns the new name of its result."""
+    result = graph.new_variable(next(iter(inputs.values()))[0])
+    added.append(OpDesc(op_type, inputs, {"Out": [result]}, attrs))
+    return result
+
+
+def fits_within(shape: Sizes | None, larger: Sizes) -> bool:
+    """Whether broadcasting the two is certain to give `larger`."""
+    if shape is None or len(shape) > len(larger):
+        return False
+    return all(size == 1 or size == other for size, other in zip(shape[::-1], larger[::-1], strict=False))
+
+
+def uniform_value(graph: Graph, name: str) -> float | None:
+    """The number that fills a tensor, if that is known beforehand."""
+    constant, op = graph.constant(name), graph.producer(name, "fill_constant", "fill_any_like")
+    if constant is not None:
+        return float(constant.item()) if constant.size == 1 and constant.dtype.kind in "fiub" else None
+    if op is None or op.input("ValueTensor") or op.input("@value"):
+        return None
+    value = float(op.attrs.get("str_value") or op.attrs.get("value", 0.0))
+    if graph.type(name).dtype == bool:
+        return float(bool(value))
+    return value if graph.is_float32(name) else None
 
 
 def redirected(op: OpDesc, result: str) -> OpDesc:

@@ -1,4 +1,5 @@
-// Functions of two broadcast tensors.
+// Functions of two broadcast tensors, and rotary positions.
+#include "batches.h"
 #include "epilogue.h"
 #include "loop.h"
 
@@ -58,6 +59,24 @@ void binary(int kind, const Loop& nest, const float* x, const float* y, float* o
     PL_CASE(kPrelu, if_less(splat(0), a, a, a * b));
   }
 #undef PL_CASE
+}
+
+void rotate(const Rotation& p, Threads& threads) {
+  const Index half = p.half;
+  parallel_range(threads, batch_size(p.batch), 2 * p.rows * half, [&](Index begin, Index end) {
+    for (Index matrix = begin; matrix < end; ++matrix) {
+      const float *x = matrix_at(p.x, p.batch, matrix), *cos = matrix_at(p.cos, p.batch, matrix);
+      const float* sin = matrix_at(p.sin, p.batch, matrix);
+      float* out = matrix_at(p.out, p.batch, matrix);
+      for (Index row = 0; row < p.rows; ++row, x += p.x.row, cos += p.cos.row, sin += p.sin.row, out += p.out.row) {
+        each_vector(half, [&](Index i, auto access) PL_LAMBDA {
+          const Vec a = access.get(x + i), b = access.get(x + half + i);
+          access.put(out + i, a * access.get(cos + i) - b * access.get(sin + i));
+          access.put(out + half + i, b * access.get(cos + half + i) + a * access.get(sin + half + i));
+        });
+      }
+    }
+  });
 }
 
 }  // namespace pl::PL_ISA

@@ -1,6 +1,4 @@
 // Reductions along one axis, and the normalisations built on them.
-#include <cfloat>
-
 #include "epilogue.h"
 #include "transformer.h"
 
@@ -48,11 +46,6 @@ void reduce_with(const Axis& axis, const float* x, float* y, float* scratch, Thr
   }
 }
 
-// Paddle's softmax stops the distance from the maximum here, so the log of a masked probability is finite.
-constexpr float kLeastExponent = -64.f;
-// The maximum starts here and not at -inf, so that a row that is all masked comes out uniform.
-constexpr float kLeastMaximum = -FLT_MAX;
-
 // Softmax down the rows of one vector of columns.
 template <class Access>
 PL_INLINE void softmax_columns(const float* x, float* y, Index length, Index stride, Access access) {
@@ -80,6 +73,59 @@ void softmax_short_rows(const Axis& axis, const float* x, float* y, Threads& thr
       softmax_columns(turned, turned, length, kLanes, Whole{});
       transpose_floats(turned, kLanes, y + row * length, length, length, rows);
     }
+  });
+}
+
+// In every lane of means[r], the mean of term(r, value) over row r of x.
+template <int Rows, class Term>
+PL_INLINE void mean_of_rows(const float* x, Index length, Vec (&means)[Rows], const Term& term) {
+  // Long rows are summed in pieces, which bounds the rounding error.
+  constexpr Index kPiece = 64 * kLanes;
+  PL_UNROLL
+  for (int r = 0; r < Rows; ++r) means[r] = splat(0);
+  for (Index begin = 0; begin < length; begin += kPiece) {
+    const Index end = min(begin + kPiece, length);
+    Vec sums[Rows];
+    PL_UNROLL
+    for (int r = 0; r < Rows; ++r) sums[r] = splat(0);
+    Index i = begin;
+    for (; i + kLanes <= end; i += kLanes) {
+      PL_UNROLL
+      for (int r = 0; r < Rows; ++r) sums[r] = sums[r] + term(r, load(x + r * length + i));
+    }
+    PL_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      if (i < end) sums[r] = sums[r] + keep_first(term(r, Partial(end - i).get(x + r * length + i)), end - i, splat(0));
+      means[r] = means[r] + sums[r];
+    }
+  }
+  PL_UNROLL
+  for (int r = 0; r < Rows; ++r) means[r] = splat(sum_lanes(means[r]) / length);
+}
+
+// One row's steps each wait for the one before, so several rows go together.
+template <int Rows>
+PL_INLINE void normalize_rows(const LayerNorm& p, Index row) {
+  const Index length = p.length;
+  const float *x = p.x + row * length, *scales = p.scale, *biases = p.bias;
+  float* y = p.y + row * length;
+  Vec mean[Rows] = {}, variance[Rows], factor[Rows];
+  if (p.centered) mean_of_rows(x, length, mean, [](int, Vec value) PL_LAMBDA { return value; });
+  mean_of_rows(x, length, variance, [&](int r, Vec value) PL_LAMBDA { return (value - mean[r]) * (value - mean[r]); });
+  PL_UNROLL
+  for (int r = 0; r < Rows; ++r) {
+    factor[r] = splat(1 / sqrtf(first(variance[r]) + p.epsilon));
+    if (p.mean) p.mean[row + r] = first(mean[r]);
+    if (p.variance) p.variance[row + r] = first(variance[r]);
+  }
+  each_vector(length, [&](Index i, auto access) PL_LAMBDA {
+    const Vec scale = scales ? access.get(scales + i) : splat(1), bias = biases ? access.get(biases + i) : splat(0);
+    // All are read before any is written, as a load waits for a store that is a multiple of 4 KB away.
+    Vec deviation[Rows];
+    PL_UNROLL
+    for (int r = 0; r < Rows; ++r) deviation[r] = access.get(x + r * length + i) - mean[r];
+    PL_UNROLL
+    for (int r = 0; r < Rows; ++r) access.put(y + r * length + i, fma(deviation[r], scale * factor[r], bias));
   });
 }
 
@@ -130,27 +176,10 @@ void softmax(const Axis& axis, const float* x, float* y, Threads& threads) {
 }
 
 void layer_norm(const LayerNorm& p, Threads& threads) {
-  const Index length = p.length;
-  parallel_range(threads, p.rows, 2 * length, [&](Index begin, Index end) {
-    for (Index row = begin; row < end; ++row) {
-      const float* x = p.x + row * length;
-      float* y = p.y + row * length;
-      const Vec mean =
-          splat(sum_of(length, [&](Index i, auto access) PL_LAMBDA { return access.get(x + i); }) / length);
-      const float variance = sum_of(length,
-                                    [&](Index i, auto access) PL_LAMBDA {
-                                      const Vec deviation = access.get(x + i) - mean;
-                                      return deviation * deviation;
-                                    }) /
-                             length;
-      const Vec factor = splat(1) / sqrt(splat(variance + p.epsilon));
-      each_vector(length, [&](Index i, auto access) PL_LAMBDA {
-        const Vec scale = p.scale ? access.get(p.scale + i) * factor : factor;
-        access.put(y + i, fma(access.get(x + i) - mean, scale, p.bias ? access.get(p.bias + i) : splat(0)));
-      });
-      if (p.mean) p.mean[row] = first(mean);
-      if (p.variance) p.variance[row] = variance;
-    }
+  constexpr int kRowsAtOnce = 4;
+  parallel_range(threads, p.rows, 2 * p.length, [&](Index row, Index end) {
+    for (; row + kRowsAtOnce <= end; row += kRowsAtOnce) normalize_rows<kRowsAtOnce>(p, row);
+    for (; row < end; ++row) normalize_rows<1>(p, row);
   });
 }
 

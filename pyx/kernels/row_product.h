@@ -22,9 +22,7 @@ PL_INLINE Vec sum_each(Vec (&sums)[kLanes]) {
 
 constexpr Index kMostRowsUnpacked = 3;
 
-inline bool is_read_in_place(const Matrices& layout, Index rows) {
-  return rows <= kMostRowsUnpacked && (layout.column == 1 || layout.row == 1);
-}
+inline bool has_unit_stride(const Matrices& layout) { return layout.column == 1 || layout.row == 1; }
 
 // out = alpha * row * matrix, for k rows and n columns at the strides of `layout`, one of which is 1.
 void multiply_row(const float* row, const float* matrix, const Matrices& layout, Index k, Index n, float alpha,

@@ -20,19 +20,54 @@ struct BatchedMatmul {
   float alpha;
 };
 
-// out = softmax(alpha * q * keys + mask) * values, where keys is depth by length, and q and out have column stride 1
+// A mask has a value for each score. It adds that value; or, where the value is 0, it adds `fill` or puts it in place.
+enum MaskEffect { kAddValue, kAddFill, kPutFill };
+
+// A band has no `values`. It is 1 where the key's position less the query's is within [low, high], and 0 elsewhere.
+struct ScoreMask {
+  int effect;
+  float fill;
+  bool is_band;
+  Index low, high;
+  Matrices values;  // with column stride 1 or 0
+};
+
+constexpr int kMostMasks = 3;
+
+// out = softmax(alpha * q * keys, after each mask in turn) * values, where keys is depth by length, and q and out have
+// column stride 1
 struct Attention {
   Batch batch;
   Index queries, length, depth, value_depth;
-  Matrices q, keys, values, mask, out;
+  Matrices q, keys, values, out;
   float alpha;
+  int mask_count;
+  ScoreMask masks[kMostMasks];
 };
 
+// out = x * cos + turned * sin, where `turned` has (-b, a) for each pair (a, b) of x. A pair is a value from each half
+// of a row. All have column stride 1.
+struct Rotation {
+  Batch batch;
+  Index rows, half;
+  Matrices x, cos, sin, out;
+};
+
+// y = activation(gates) * values, where y is dense and the rows of the others are `stride` apart
+struct Gate {
+  Index rows, columns, stride;
+  const float *gates, *values;
+  float* y;
+  Activation activation;
+};
+
+// Unless it is `centered`, the mean is taken to be 0, which gives RMS norm.
 struct LayerNorm {
   Index rows, length;
   const float *x, *scale, *bias;  // scale and bias may be null
   float *y, *mean, *variance;     // mean and variance may be null
   float epsilon;
+  bool centered;
 };
 
 // Every kernel, as X(result, name, parameters).
@@ -41,6 +76,8 @@ struct LayerNorm {
   X(void, matmul, (const BatchedMatmul&, float* scratch, Threads&))   \
   X(Index, attention_scratch, (const Attention&))                     \
   X(void, attention, (const Attention&, float* scratch, Threads&))    \
+  X(void, rotate, (const Rotation&, Threads&))                        \
+  X(void, gate, (const Gate&, Threads&))                              \
   X(void, softmax, (const Axis&, const float* x, float* y, Threads&)) \
   X(void, layer_norm, (const LayerNorm&, Threads&))
 

@@ -1,6 +1,6 @@
 # kernels/transformer.h, which documents these.
 
-from paddle_lite_py._native.kernels cimport Axis, Batch, Index, Kernels, Threads
+from paddle_lite_py._native.kernels cimport Activation, Axis, Batch, Index, Kernels, Threads
 
 cdef extern from "kernels/transformer.h" namespace "pl" nogil:
     struct Matrices:
@@ -14,11 +14,37 @@ cdef extern from "kernels/transformer.h" namespace "pl" nogil:
         Matrices a, b, c
         float alpha
 
+    enum:
+        kAddValue, kAddFill, kPutFill
+    enum:
+        kMostMasks
+
+    struct ScoreMask:
+        int effect
+        float fill
+        bint is_band
+        Index low, high
+        Matrices values
+
     struct Attention:
         Batch batch
         Index queries, length, depth, value_depth
-        Matrices q, keys, values, mask, out
+        Matrices q, keys, values, out
         float alpha
+        int mask_count
+        ScoreMask masks[3]
+
+    struct Rotation:
+        Batch batch
+        Index rows, half
+        Matrices x, cos, sin, out
+
+    struct Gate:
+        Index rows, columns, stride
+        const float* gates
+        const float* values
+        float* y
+        Activation activation
 
     struct LayerNorm:
         Index rows, length
@@ -29,12 +55,15 @@ cdef extern from "kernels/transformer.h" namespace "pl" nogil:
         float* mean
         float* variance
         float epsilon
+        bint centered
 
     cdef cppclass TransformerKernels:
         Index matmul_scratch(const BatchedMatmul&) const
         void matmul(const BatchedMatmul&, float* scratch, Threads&) const
         Index attention_scratch(const Attention&) const
         void attention(const Attention&, float* scratch, Threads&) const
+        void rotate(const Rotation&, Threads&) const
+        void gate(const Gate&, Threads&) const
         void softmax(const Axis&, const float* x, float* y, Threads&) const
         void layer_norm(const LayerNorm&, Threads&) const
 

@@ -13,10 +13,13 @@ from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
 
 from paddle_lite_py._native cimport kernels as k
+from paddle_lite_py._native cimport transformer as t
 from paddle_lite_py._native.items cimport IntegerFunction
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.storage cimport gives_bytes
-from paddle_lite_py._native.values cimport Number, Tensor, fail, is_integer, kBool, kFloat32, kInt32, kInt64
+from paddle_lite_py._native.values cimport (
+    Dims, Number, Tensor, fail, is_integer, kBool, kFloat32, kInt32, kInt64, known, over,
+)
 
 cdef double FLOAT_MAX = 3.4028234663852886e38
 
@@ -273,6 +276,50 @@ cdef class RoundToLevels(Unary):
         return IDENTITY
 
 
+cdef struct GateParameters:
+    Activation activation
+    bint gates_first
+
+
+cdef class Gate(PlannedOperator):
+    """The epilogue of one half of each row, times the other half. The first holds the gates if `gates_first` is set."""
+
+    cdef readonly GateParameters parameters
+    cdef t.Gate args
+    cdef Tensor* x
+    cdef Tensor* y
+
+    def prepare(self):
+        self.parameters.activation = self.args.activation = fused_activation(self.attrs)
+        self.parameters.gates_first = self.attr("gates_first", True)
+
+    cdef int connect(self) except -1:
+        self.x, self.y = self.argument("X"), self.result("Out")
+        return 0
+
+    cdef int infer(self) except -1 nogil:
+        cdef Dims shape = self.x.shape
+        if shape.rank == 0 or (known(shape[-1]) and shape[-1] % 2):
+            fail("a tensor of shape {} does not have rows with two halves", shape)
+        shape[-1] = over(shape[-1], 2)
+        return self.declare(self.y, shape, self.x.dtype)
+
+    cdef int plan(self) except -1 nogil:
+        self.args.rows, self.args.columns = self.y.shape.product(0, -1), self.y.shape[-1]
+        self.args.stride = self.x.shape[-1]
+        return 0 if self.takes_floats() else self.use_numpy()
+
+    cdef int execute(self) except -1 nogil:
+        cdef const float* first = self.x.floats()
+        cdef const float* second = first + self.args.columns
+        self.args.gates = first if self.parameters.gates_first else second
+        self.args.values = second if self.parameters.gates_first else first
+        self.args.y = self.y.floats()
+        t.transformer_kernels(self.kernels).gate(self.args, self.context.threads[0])
+        return 0
+
+
+register("gate")(Gate)
 register(*[op_type for op_type in FORMS if op_type != "clip"])(Unary)
 register("clip")(Clip)
 register("pow")(Pow)

@@ -256,9 +256,12 @@ cdef class LogSoftmax(AlongAxis):
 cdef struct LayerNormParameters:
     Index rows, length
     float epsilon
+    bint centered
 
 
 cdef class LayerNorm(PlannedOperator):
+    """Beyond Paddle's, it takes `centered`, without which it is RMS norm."""
+
     cdef readonly LayerNormParameters parameters
     cdef t.LayerNorm args
     cdef Index first_axis
@@ -272,6 +275,7 @@ cdef class LayerNorm(PlannedOperator):
 
     def prepare(self):
         self.first_axis, self.parameters.epsilon = self.attr("begin_norm_axis", 1), self.attr("epsilon", 1e-5)
+        self.parameters.centered = self.args.centered = self.attr("centered", True)
 
     cdef int connect(self) except -1:
         self.x, self.y = self.argument("X"), self.result("Y")

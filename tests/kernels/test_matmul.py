@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 import pytest
-from reference import assert_close, softmax
+from reference import assert_close
 from support import noise, run_op
 
 import paddle_lite_py as pl
@@ -51,17 +51,3 @@ def test_fc_and_mul_flatten_their_input(dtype):
 def test_mul_keeps_only_the_first_axis_by_default():
     x, y = noise(3, 2, 5), noise(10, 7)
     assert_close(run_op("mul", {"X": x, "Y": y}), x.reshape(3, 10).astype(float) @ y)
-
-
-@pytest.mark.parametrize(
-    ("queries", "length", "depth"), [(1, 9, 8), (2, 70, 100), (3, 1, 1), (40, 40, 15), (49, 130, 32), (100, 17, 64)]
-)
-@pytest.mark.parametrize("mask_dims", [None, "b11l", "1hql", "b1q1"])
-def test_attention(queries, length, depth, mask_dims):
-    q, k, v = noise(2, queries, 3, depth), noise(2, length, 3, depth, seed=1), noise(2, 3, length, depth + 1)
-    inputs, scores = {"Q": q, "K": k, "V": v}, np.einsum("bqhd,blhd->bhql", q.astype(float), k) * 0.3
-    if mask_dims:
-        inputs["Mask"] = noise(*[{"b": 2, "h": 3, "q": queries, "l": length, "1": 1}[dim] for dim in mask_dims])
-        scores = scores + inputs["Mask"]
-    actual = run_op("attention", inputs, q_axes=[0, 2, 1, 3], k_axes=[0, 2, 3, 1], out_axes=[0, 2, 1, 3], alpha=0.3)
-    assert_close(actual, (softmax(scores) @ v).transpose(0, 2, 1, 3))

@@ -61,3 +61,29 @@ kernel __attribute__((reqd_work_group_size(64, 1, 1))) void matmul(IN x, IN y, I
     put(v, out, a.out, 0, batch_offset(a.out_strides, index) + row * a.out_strides.of[1] + column, left);
   }
 }
+
+// MaskEffect of pyx/kernels/transformer.h, which describes these fields too.
+enum { ADD_VALUE, ADD_FILL, PUT_FILL };
+
+typedef struct {
+  View mask, scores;
+  int count, m, n;
+  int batch[4];
+  Strides mask_strides;
+  int effect, low, high;
+  float fill;
+} MaskScores;
+
+// Applies a mask to dense scores, or a band if there is no mask.
+kernel void mask_scores(IN mask, global real* scores, MaskScores a) {
+  uint rest = get_global_id(0);
+  if (rest >= a.count) return;
+  scores += a.scores.at + rest;
+  const int column = peel(&rest, a.n), row = peel(&rest, a.m);
+  int4 index;
+  index.x = peel(&rest, a.batch[0]), index.y = peel(&rest, a.batch[1]), index.z = peel(&rest, a.batch[2]), index.w = rest;
+  const int at = batch_offset(a.mask_strides, index) + row * a.mask_strides.of[1] + column * a.mask_strides.of[0];
+  const float value = mask ? load(mask + a.mask.at + at) : a.low <= column - row && column - row <= a.high;
+  const float score = load(scores);
+  store(a.effect == ADD_VALUE ? score + value : value > 0.f ? score : a.effect == ADD_FILL ? score + a.fill : a.fill, scores);
+}

@@ -85,6 +85,7 @@ typedef struct {
   View x, y, means, variances;
   Lines lines;
   float epsilon;
+  int centered;
 } LayerNorm;
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
@@ -95,7 +96,7 @@ void layer_norm(IN x, global const float* restrict scale, global const float* re
   const int length = seat.line < a.lines.outer ? a.lines.length : 0;
   x += a.x.at + seat.line * length, y += a.y.at + seat.line * length;
   float mean = 0.f, variance = 0.f;
-  for (int i = seat.member; i < length; i += a.lines.team) mean += load(x + i);
+  for (int i = seat.member; a.centered && i < length; i += a.lines.team) mean += load(x + i);
   mean = pooled(mean, SUM, a.lines, seat, shared).x / a.lines.length;
   for (int i = seat.member; i < length; i += a.lines.team) variance += (load(x + i) - mean) * (load(x + i) - mean);
   variance = pooled(variance, SUM, a.lines, seat, shared).x / a.lines.length;

@@ -1,4 +1,4 @@
-"""Fully connected layers, products of two tensors, and attention."""
+"""Fully connected layers, products of two tensors, attention, rotary positions and gates."""
 
 from __future__ import annotations
 
@@ -6,16 +6,21 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from ..._native.activation import Gate
+from ..._native.attention import Attention, Rotary
 from ..._native.matmul import Fc
-from ..._native.products import Attention, Matmul
+from ..._native.products import Matmul
 from ..context import DeviceContext
 from ..plan import Plan, Tensor
-from .arithmetic import Strided
+from .arithmetic import Strided, strided_map
 from .gemm import Filter, channels_last, conv_arguments, multiply, once_if_constant, scaled, send_filter
 from .reductions import softmax
-from .registry import Operands, Struct, Unsupported, ceil_div, extents, lowers, packed_finish
+from .registry import Operands, Struct, Unsupported, ceil_div, extents, lowers, packed_activation, packed_finish
 
 _TILE, _THREADS, _BATCH_AXES = 32, 64, 4
+# As in matmul.cl, and in movement.cl.
+_ADD_VALUE = 0
+_ADD, _SUBTRACT, _MULTIPLY = range(3)
 
 
 @once_if_constant
@@ -40,6 +45,14 @@ def _fc(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, **finish
     )
 
 
+def _long_axes(batch: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The axes of more than one position, fastest first, and their sizes as the kernels take them."""
+    axes = [axis for axis in reversed(range(len(batch))) if batch[axis] > 1]
+    if len(axes) > _BATCH_AXES:
+        raise Unsupported
+    return axes, [batch[axis] for axis in axes] + [1] * (_BATCH_AXES - len(axes))
+
+
 def _batched(
     plan: Plan,
     batch: Sequence[int],
@@ -52,9 +65,7 @@ def _batched(
 ) -> None:
     """Each operand comes with its strides along the batch's axes, its rows and its columns."""
     m, n, k = sizes
-    axes = [axis for axis in reversed(range(len(batch))) if batch[axis] > 1]
-    if len(axes) > _BATCH_AXES:
-        raise Unsupported
+    axes, dims = _long_axes(batch)
     operands = {"x": x, "y": y, "mask": mask, "out": out}
     strides = {
         f"{name}_strides": [each[1][axis] for axis in (-1, -2, *axes)] if each else []
@@ -62,7 +73,6 @@ def _batched(
     }
     target = Tensor(out[0].storage, (n,), out[0].at, math.gcd(*strides["out_strides"][1:]), out[0].item_size)
     groups = math.prod(batch) * ceil_div(m, _TILE) * ceil_div(n, _TILE)
-    dims = [batch[axis] for axis in axes] + [1] * (_BATCH_AXES - len(axes))
     tensors = {"x": x[0], "y": y[0], "mask": mask and mask[0], "out": target}
     plan.add(
         plan.call(
@@ -95,6 +105,31 @@ def _matmul(
     _batched(plan, extents(**batch), (m, n, k), alpha, _stack(outputs.dense("Out"), **c), x, y)
 
 
+def _from(tensor: Tensor, offset: int) -> Tensor:
+    return tensor._replace(at=tensor.at + offset)
+
+
+def _mask_scores(
+    plan: Plan,
+    scores: Tensor,
+    tensors: list[Tensor],
+    *,
+    effect: int,
+    fill: float,
+    is_band: bool,
+    low: int,
+    high: int,
+    values: Struct,
+) -> None:
+    """Unless the mask is a band, it takes the first of `tensors`."""
+    *batch, m, n = scores.shape
+    axes, dims = _long_axes(batch)
+    mask, strides = (None, [0] * len(scores.shape)) if is_band else _stack(tensors.pop(0), **values)
+    settings = {"effect": effect, "fill": fill, "low": low, "high": high, "count": scores.size, "m": m, "n": n}
+    mask_strides = [strides[axis] for axis in (-1, -2, *axes)]
+    plan.launch("mask_scores", scores.size, mask=mask, scores=scores, batch=dims, mask_strides=mask_strides, **settings)
+
+
 @lowers(Attention, programs=("matmul", "reduce"), heavy=True)
 def _attention(
     plan: Plan,
@@ -110,16 +145,61 @@ def _attention(
     q: Struct,
     keys: Struct,
     values: Struct,
-    mask: Struct,
     out: Struct,
+    offsets: list[int],
     alpha: float,
+    mask_count: int,
+    masks: list[Struct],
 ) -> None:
     dims = extents(**batch)
     scores, weights = plan.temporary(*dims, queries, length), plan.temporary(*dims, queries, length)
     square = scores.strides()
-    added = _stack(inputs.dense("Mask"), **mask) if inputs.get("Mask") else None
-    x, y = _stack(inputs.dense("Q"), **q), _stack(inputs.dense("K"), **keys)
-    _batched(plan, dims, (queries, length, depth), alpha, (scores, square), x, y, added)
+    tensors, masks = list(inputs.all("Mask")), masks[:mask_count]
+    if not all(tensor.is_dense for tensor in tensors):
+        raise Unsupported
+    # The product adds one mask for free.
+    added = _stack(tensors.pop(0), **masks.pop(0)["values"]) if masks and masks[0]["effect"] == _ADD_VALUE else None
+    x, y, z = (_from(inputs.dense(slot), offset) for slot, offset in zip("QKV", offsets, strict=True))
+    _batched(plan, dims, (queries, length, depth), alpha, (scores, square), _stack(x, **q), _stack(y, **keys), added)
+    for mask in masks:
+        _mask_scores(plan, scores, tensors, **mask)
     softmax(plan, scores.reshaped(scores.size // length, length, 1), weights)
-    result, y = _stack(outputs.dense("Out"), **out), _stack(inputs.dense("V"), **values)
-    _batched(plan, dims, (queries, value_depth, length), 1.0, result, (weights, square), y)
+    result = _stack(outputs.dense("Out"), **out)
+    _batched(plan, dims, (queries, value_depth, length), 1.0, result, (weights, square), _stack(z, **values))
+
+
+@lowers(Rotary)
+def _rotary(
+    plan: Plan,
+    operator: Any,
+    inputs: Operands,
+    outputs: Operands,
+    *,
+    batch: Struct,
+    rows: int,
+    half: int,
+    x: Struct,
+    cos: Struct,
+    sin: Struct,
+    out: Struct,
+) -> None:
+    dims = (*extents(**batch), rows, half)
+
+    def side(tensor: Tensor, layout: Struct, which: int) -> Strided:
+        return _from(tensor, which * half), [*layout["batch"][: len(dims) - 2], layout["row"], layout["column"]]
+
+    source, crossed = inputs.dense("X"), plan.temporary(*dims)
+    for which, kind in enumerate((_SUBTRACT, _ADD)):
+        target, spare = side(outputs.dense("Out"), out, which), (crossed, crossed.strides())
+        strided_map(plan, dims, target, side(source, x, which), side(inputs.dense("Cos"), cos, which), kind=_MULTIPLY)
+        strided_map(plan, dims, spare, side(source, x, 1 - which), side(inputs.dense("Sin"), sin, which), kind=_MULTIPLY)
+        strided_map(plan, dims, target, target, spare, kind=kind)
+
+
+@lowers(Gate)
+def _gate(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, activation: Struct, gates_first: bool) -> None:
+    x, y = inputs["X"], outputs["Out"]
+    first, second, target = (x, x.strides()), (_from(x, y.columns), x.strides()), (y, y.strides())
+    gates, values = (first, second) if gates_first else (second, first)
+    strided_map(plan, y.shape, target, gates, function=packed_activation(**activation))
+    strided_map(plan, y.shape, target, target, values, kind=_MULTIPLY)

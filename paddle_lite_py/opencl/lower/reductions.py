@@ -63,7 +63,7 @@ def softmax(plan: Plan, x: Tensor, y: Tensor) -> None:
 
 @lowers(LayerNorm, programs=("reduce",))
 def _layer_norm(
-    plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, rows: int, length: int, epsilon: float
+    plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, rows: int, length: int, epsilon: float, centered: bool
 ) -> None:
     team = _team(plan, length)
 
@@ -83,4 +83,5 @@ def _layer_norm(
         variances=outputs.get("Variance"),
         lines=(rows, length, 1, team),
         epsilon=epsilon,
+        centered=int(centered),
     )
