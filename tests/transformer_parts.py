@@ -55,16 +55,25 @@ def triangle(x, lower=True, diagonal=0):
 
 
 def positions(x, start=0):
-    return E.op("range", {"Start": np.int32([start]), "End": size(x, 1) + start, "Step": np.int32([1])})
+    end = size(x, 1) + start if start else size(x, 1)
+    return E.op("range", {"Start": np.int32([start]), "End": end, "Step": np.int32([1])})
 
 
 def filled_like(x, value):
     return E.op("fill_any_like", {"X": x}, value=value)
 
 
+def where(condition, x, y):
+    return E.op("where", {"Condition": condition, "X": x, "Y": y})
+
+
+def at(x, axis, index):
+    return E.op("slice", {"Input": x}, axes=[axis], starts=[index], ends=[index + 1], decrease_axis=[axis])
+
+
 def is_padding(x):
     """[batch, 1, 1, token]"""
-    return (x[:, :, 0] > 0.5)[:, None, None, :]
+    return (at(x, 2, 0) > 0.5)[:, None, None, :]
 
 
 def turned(x):
@@ -72,7 +81,7 @@ def turned(x):
 
 
 def rotated(x, turn=turned):
-    cos, sin = (E.gather(table, positions(x[:, 0])) for table in noise(2, 4000, DEPTH))
+    cos, sin = (E.gather(table, positions(at(x, 1, 0))) for table in noise(2, 4000, DEPTH))
     return x * cos + turn(x) * sin
 
 
@@ -86,7 +95,7 @@ def decoder_layer():
     q, k, v = projections(rms_norm(x), key_heads=2)
     k, v = (E.op("repeat_interleave", {"X": each}, Repeats=2, dim=1) for each in (rotated(k), v))
     causal = triangle(square(x, -np.inf), lower=False, diagonal=1)
-    hide = lambda scores: E.where(is_padding(x), filled_like(scores, -1e4), scores) + causal  # noqa: E731
+    hide = lambda scores: where(is_padding(x), filled_like(scores, -1e4), scores) + causal  # noqa: E731
     x = x + linear(attend(rotated(q), k, v, hide), WIDTH, 3)
     gates, values = E.split(linear(rms_norm(x), 40), 2, -1)
     return x + linear(E.silu(gates) * values, WIDTH)

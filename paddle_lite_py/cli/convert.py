@@ -44,7 +44,7 @@ def convert(model: str, out: str, params: str | None, force: bool) -> None:
         companions = _companions(path, destination.folder)
     replaced = [destination.folder / name for name in companions]
     with naming(out):
-        existing = [file for file in (*destination.old_files(), *replaced) if os.path.lexists(file)]
+        existing = [file for file in (*destination.old_files(force), *replaced) if os.path.lexists(file)]
     for file in existing:
         if file.exists() and any(source.exists() and file.samefile(source) for source in sources):
             raise Error(f"{file} is part of the model being converted; choose another OUT")

@@ -110,7 +110,7 @@ def quantize(
 
 def _check_room(destination: Destination, companions: Iterable[str], sources: list[Path], force: bool) -> None:
     with naming(destination.folder):
-        replaced = [*destination.old_files(), *(destination.folder / name for name in companions)]
+        replaced = [*destination.old_files(force), *(destination.folder / name for name in companions)]
     existing = [file for file in replaced if os.path.lexists(file)]
     for file in existing:
         if file.exists() and any(source.exists() and file.samefile(source) for source in sources):

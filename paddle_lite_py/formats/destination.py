@@ -31,7 +31,7 @@ class Destination:
         self.program, self.params = Path(f"{prefix}.pdmodel"), Path(f"{prefix}.pdiparams")
         self.folder = self.program.parent
 
-    def old_files(self, overwrite: bool = True) -> list[Path]:
+    def old_files(self, overwrite: bool) -> list[Path]:
         """The files that a save replaces or removes. Without `overwrite`, those for which it is refused."""
         folder = Folder(self.folder)
         replaced = self._replaced_programs(folder, overwrite)
@@ -45,10 +45,14 @@ class Destination:
                 for name in filter(is_journal, os.listdir(self.folder)):
                     Journal(self.folder / name).settle()
                 self._replace(contents, overwrite)
-                models = Folder(self.folder).models() if self._whole_folder else []
         except OSError as error:
             raise Error(f"cannot write {self.program}: {os_reason(error, self.folder)}") from None
-        if len(models) > 1:
+        # The model is saved, whether or not the folder can be looked at again.
+        with contextlib.suppress(OSError, Error):
+            self._warn_of_rivals()
+
+    def _warn_of_rivals(self) -> None:
+        if self._whole_folder and len(models := Folder(self.folder).models()) > 1:
             words = f"{self.folder} now holds several models ({listed(models)}); load the new one as {self.program}"
             warnings.warn(printable(words), stacklevel=2)
 

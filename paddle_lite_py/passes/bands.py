@@ -38,6 +38,9 @@ class Band(NamedTuple):
     def attributes(self) -> dict[str, Any]:
         return {"band": [self.low, self.high], "band_at_end": self.at_end}
 
+    def values(self) -> np.ndarray:
+        return np.array([self.inside, self.outside], np.float32)
+
     def with_values(self, inside: float, outside: float) -> Band:
         return self._replace(inside=inside, outside=outside)
 
@@ -111,7 +114,7 @@ class _Reader:
             is_float = self._graph.is_float32(name)
             return band if is_float else band.with_values(float(bool(band.inside)), float(bool(band.outside)))
         if (scaled := as_scaled(op)) and self._graph.is_float32(name):
-            values = np.float32([band.inside, band.outside]) * np.float32(scaled.factor) + np.float32(scaled.shift)
+            values = band.values() * np.float32(scaled.factor) + np.float32(scaled.shift)
             return band.with_values(*values.tolist())
         if shape[-2:] != self._scores[-2:]:
             return None
@@ -137,7 +140,7 @@ class _Reader:
         if not other.is_uniform or not self._graph.is_float32(op.input("X")[0]):
             return None
         combine = np.add if op.type == "elementwise_add" else np.multiply
-        return band.with_values(*combine(np.float32(band[:2]), np.float32(other.inside)).tolist())
+        return band.with_values(*combine(band.values(), np.float32(other.inside)).tolist())
 
     def _comparison(self, op: OpDesc) -> Band | None:
         """Of two positions, or of their difference and a number."""

@@ -46,4 +46,5 @@ def halves_of(graph: Graph, first: str, second: str, beside: OpDesc) -> str | No
     shape = graph.type(left.source).shape
     if not left.axis == right.axis == len(shape) - 1:
         return None
-    return left.source if left.start == 0 and left.end == right.start and 2 * left.end == right.end == shape[-1] else None
+    are_halves = left.start == 0 and left.end == right.start and 2 * left.end == right.end == shape[-1]
+    return left.source if are_halves else None

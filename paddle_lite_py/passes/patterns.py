@@ -30,9 +30,7 @@ def unary(op_type: str, source: str, result: str, **attrs: Any) -> OpDesc:
     return OpDesc(op_type, {"X": [source]}, {"Out": [result]}, attrs)
 
 
-def append_operator(
-    graph: Graph, added: list[OpDesc], op_type: str, inputs: dict[str, list[str]], **attrs: Any
-) -> str:
+def append_operator(graph: Graph, added: list[OpDesc], op_type: str, inputs: dict[str, list[str]], **attrs: Any) -> str:
     """Puts an operator into `added`, and returns the new name of its result."""
     result = graph.new_variable(next(iter(inputs.values()))[0])
     added.append(OpDesc(op_type, inputs, {"Out": [result]}, attrs))

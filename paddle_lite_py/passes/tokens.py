@@ -102,9 +102,8 @@ def _narrow(graph: Graph, op: OpDesc, result: str, axis: int, kept: _Range) -> C
         return {("X", 0): axis}
     if op.type == "attention":
         return _narrow_attention(graph, op, shape, axis, kept)
-    if op.type in _ITEMWISE and only_input(op):
-        slots = ["X"]
-    elif op.type == "layer_norm" and axis < op.attrs.get("begin_norm_axis", 1) % len(shape):
+    is_norm_of_rows = op.type == "layer_norm" and axis < op.attrs.get("begin_norm_axis", 1) % len(shape)
+    if is_norm_of_rows or (op.type in _ITEMWISE and only_input(op)):
         slots = ["X"]
     elif op.type == "fc" and op.attrs.get("in_num_col_dims", 1) in (-1, graph.type(op.input("Input")[0]).rank - 1):
         slots = ["Input", "ResidualData"]

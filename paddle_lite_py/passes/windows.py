@@ -1,4 +1,4 @@
-"""An image that is padded to whole windows has rows that no fc need multiply: zeros going in, and those cropped after."""
+"""An image that is padded to whole windows has rows that no fc need multiply: the zeros, and those cropped after."""
 
 import math
 

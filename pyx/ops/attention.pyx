@@ -39,12 +39,18 @@ cdef struct Operand:
     Index offset
 
 
+cdef bint _is_range_of(Dims part, Dims shape) noexcept nogil:
+    if part.rank != 3 or not 0 <= part[0] < shape.rank or not 0 <= part[1] <= part[2]:
+        return False
+    return not known(shape[part[0]]) or part[2] <= shape[part[0]]
+
+
 cdef int _look_at(Operand* operand) except -1 nogil:
     cdef Dims part = operand.part
     cdef View* view = &operand.view
     operand.view, operand.offset = view_of(operand.tensor), 0
     if part.rank:
-        if part.rank != 3 or not 0 <= part[0] < view.dims.rank or not 0 <= part[1] <= part[2] <= view.dims[part[0]]:
+        if not _is_range_of(part, view.dims):
             fail("{} is not a range along an axis of a tensor of shape {}", part, view.dims)
         view.dims[part[0]] = part[2] - part[1]
         if operand.tensor.shape.all_known():

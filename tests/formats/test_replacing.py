@@ -53,6 +53,7 @@ LAYOUTS = {
     "another prefix": ({"det.json": JSON, "det.pdiparams": PARAMS}, {}),
     "links": ({"inference.json": ".a", "inference.pdiparams": ".b"}, {".a": JSON, ".b": PARAMS}),
 }
+OF_OTHER_NAMES = ("fluid", "lite", "file for each weight", "nb", "upper-case prefix", "another prefix")
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 FILE_OPERATIONS = (os.mkdir, os.replace, os.unlink, os.rmdir, os.fsync, io.open)
 
@@ -120,12 +121,25 @@ def no_waiting_for_the_disk(monkeypatch):
 def test_the_new_model_replaces_the_old_and_nothing_else(tmp_path, layout, weight):
     old, others = LAYOUTS[layout]
     folder = fill(tmp_path / "m", old, others, UNRELATED)
-    with pytest.raises(pl.Error, match="already exists; pass overwrite=True"):
-        new_model(weight).save(folder)
-    assert (answer(folder), contents(folder)) == (OLD, old | others | UNRELATED)
     written = new_model(weight).save(folder, overwrite=True)
     assert answer(folder) == answer(folder / "inference") == NEW
     assert contents(folder) == {path.name: path.read_bytes() for path in written} | others | UNRELATED
+
+
+@each_layout
+def test_without_overwrite_nothing_is_lost(tmp_path, layout):
+    old, others = LAYOUTS[layout]
+    folder = fill(tmp_path / "m", old, others, UNRELATED)
+    if layout in OF_OTHER_NAMES:
+        with pytest.warns(UserWarning, match="now holds several models .*; load the new one as .*inference.pdmodel"):
+            written = new_model().save(folder)
+        assert answer(folder / "inference.pdmodel") == NEW
+    else:
+        with pytest.raises(pl.Error, match="already exists; pass overwrite=True"):
+            new_model().save(folder)
+        assert answer(folder) == OLD
+        written = []
+    assert contents(folder) == {path.name: path.read_bytes() for path in written} | old | others | UNRELATED
 
 
 @each_layout
@@ -182,8 +196,13 @@ def test_a_kill_at_each_step(tmp_path, layout, weight):
         program_name = next(iter(old))
         if contents(Path(plain)).get(program_name) == old[program_name]:
             assert answer(plain) == OLD
-        with pytest.raises(pl.Error, match="already exists"):
-            program.save(copy)
+        if expected == OLD and layout in OF_OTHER_NAMES:
+            with pytest.warns(UserWarning, match="several models"):
+                for path in program.save(copy):
+                    path.unlink()
+        else:
+            with pytest.raises(pl.Error, match="already exists"):
+                program.save(copy)
         assert answer(copy) == expected
         assert expected == NEW or contents(copy) == old | others
 
@@ -253,15 +272,19 @@ def test_a_prefix_leaves_other_models_alone(tmp_path, old, kept):
     assert contents(folder).keys() == {"model.pdmodel", "model.pdiparams", *kept, *PADDLE3}
 
 
-@pytest.mark.parametrize(
-    ("name", "words"), [("", r"several models \(det.nb, inference.json\)"), ("labels.json", "is a file")]
-)
-def test_a_path_that_would_not_load_the_new_model_is_refused(tmp_path, name, words):
-    files = PADDLE3 | UNRELATED | {"det.nb": NB}
-    folder = fill(tmp_path / "m", files)
-    with pytest.raises(pl.Error, match=words):
-        save(new_model(), folder / name, overwrite=True)
-    assert contents(folder) == files
+def test_a_path_that_would_not_load_the_new_model_is_refused(tmp_path):
+    folder = fill(tmp_path / "m", PADDLE3, UNRELATED)
+    with pytest.raises(pl.Error, match="is a file"):
+        save(new_model(), folder / "labels.json", overwrite=True)
+    assert contents(folder) == PADDLE3 | UNRELATED
+
+
+def test_of_several_models_only_the_namesake_is_replaced(tmp_path):
+    folder = fill(tmp_path / "m", PADDLE3, {"det.nb": NB})
+    with pytest.warns(UserWarning, match=r"several models \(det.nb, inference.pdmodel\)"):
+        new_model().save(folder, overwrite=True)
+    assert contents(folder).keys() == {"det.nb", *USUAL}
+    assert (answer(folder / "det.nb"), answer(folder / "inference")) == (OLD, NEW)
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "elsewhere/w"])

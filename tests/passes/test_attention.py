@@ -1,5 +1,7 @@
 """Attention in the forms that exports have, and near misses, each against the origin program."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import transformer_parts as T
@@ -18,13 +20,13 @@ def distance(x, start=0):
 
 
 def hidden_unless(kept, scores):
-    return E.where(kept, scores, T.filled_like(scores, -1e9))
+    return T.where(kept, scores, T.filled_like(scores, -1e9))
 
 
 def paddles_where(condition, x, y):
     """With the zeros that Paddle 2 adds to broadcast the three."""
     zeros = T.filled_like(x, 0.0) + T.filled_like(y, 0.0) + T.filled_like(condition, 0.0).astype("float32")
-    return E.where((condition.astype("float32") + zeros).astype("bool"), x + zeros, y + zeros)
+    return T.where((condition.astype("float32") + zeros).astype("bool"), x + zeros, y + zeros)
 
 
 def lower(x, diagonal=0):
@@ -40,7 +42,7 @@ BANDS = {
     "scaled ones": (lambda x, s: s + (1 - lower(x)) * -1e4, [-FAR, 0]),
     "like the scores": (lambda x, s: s + upper(T.filled_like(s, -np.inf)), [-FAR, 0]),
     "kept triangle": (lambda x, s: hidden_unless(lower(x, 2).astype("bool"), s), [-FAR, 2]),
-    "filled triangle": (lambda x, s: E.where(lower(x).astype("bool"), T.filled_like(s, -1e9), s), [1, FAR]),
+    "filled triangle": (lambda x, s: T.where(lower(x).astype("bool"), T.filled_like(s, -1e9), s), [1, FAR]),
     "two triangles": (lambda x, s: hidden_unless(T.triangle(lower(x), False, -3).astype("bool"), s), [-3, 0]),
     "positions": (lambda x, s: hidden_unless(T.positions(x)[None, :] < T.positions(x)[:, None], s), [-FAR, -1]),
     "sliding window": (lambda x, s: hidden_unless((distance(x) >= 0) & (distance(x) < 5), s), [-4, 0]),
@@ -84,7 +86,7 @@ NEAR_MISSES = {
     "capped": lambda x, s: E.tanh(s),
     "scaled after its mask": lambda x, s: (s + padding(x)) * 0.5,
     "a mask made of the scores": lambda x, s: s + s.max(-2, keepdims=True),
-    "filled with a tensor": lambda x, s: E.where(T.is_padding(x), x[:, None, :, :1], s),
+    "filled with a tensor": lambda x, s: T.where(T.is_padding(x), x[:, None, :, :1], s),
     "too many masks": lambda x, s: s + padding(x) + lower(x) + noise(HEADS, 1, 1) + x[:, None, :, :1],
 }
 
@@ -130,7 +132,7 @@ def stacked(packed):
 
 
 PACKINGS = {
-    "indexed": lambda packed: map(stacked(packed).__getitem__, (0, 1, -1)),
+    "indexed": lambda packed: map(partial(T.at, stacked(packed), 0), (0, 1, -1)),
     "unbound": lambda packed: E.op("unbind", {"X": stacked(packed)}, ["Out"] * 3, axis=0),
     "columns": lambda packed: map(T.heads, E.split(packed, 3, -1)),
     "within each head": lambda packed: E.split(E.transpose(E.reshape(packed, [0, 0, HEADS, -1]), [0, 2, 1, 3]), 3, -1),

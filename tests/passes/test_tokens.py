@@ -41,7 +41,7 @@ def test_one_token_in_the_middle(kept):
 
 
 def test_a_decoder_layer_for_its_last_token():
-    operators = optimized(T.decoder_layer()[:, -1])
+    operators = optimized(T.at(T.decoder_layer(), 1, -1))
     assert types_of(operators)[-2:] == ["fc", "slice"]
     assert is_narrow(operators[-1])
 

@@ -192,12 +192,16 @@ def _rotary(
     for which, kind in enumerate((_SUBTRACT, _ADD)):
         target, spare = side(outputs.dense("Out"), out, which), (crossed, crossed.strides())
         strided_map(plan, dims, target, side(source, x, which), side(inputs.dense("Cos"), cos, which), kind=_MULTIPLY)
-        strided_map(plan, dims, spare, side(source, x, 1 - which), side(inputs.dense("Sin"), sin, which), kind=_MULTIPLY)
+        strided_map(
+            plan, dims, spare, side(source, x, 1 - which), side(inputs.dense("Sin"), sin, which), kind=_MULTIPLY
+        )
         strided_map(plan, dims, target, target, spare, kind=kind)
 
 
 @lowers(Gate)
-def _gate(plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, activation: Struct, gates_first: bool) -> None:
+def _gate(
+    plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, activation: Struct, gates_first: bool
+) -> None:
     x, y = inputs["X"], outputs["Out"]
     first, second, target = (x, x.strides()), (_from(x, y.columns), x.strides()), (y, y.strides())
     gates, values = (first, second) if gates_first else (second, first)

@@ -63,7 +63,15 @@ def softmax(plan: Plan, x: Tensor, y: Tensor) -> None:
 
 @lowers(LayerNorm, programs=("reduce",))
 def _layer_norm(
-    plan: Plan, operator: Any, inputs: Operands, outputs: Operands, *, rows: int, length: int, epsilon: float, centered: bool
+    plan: Plan,
+    operator: Any,
+    inputs: Operands,
+    outputs: Operands,
+    *,
+    rows: int,
+    length: int,
+    epsilon: float,
+    centered: bool,
 ) -> None:
     team = _team(plan, length)
 
