@@ -140,7 +140,9 @@ def test_ctrl_c_stops_an_endless_loop(optimize):
     assert predictor.run([3.0], [2])[0].tolist() == [12]
 
 
-def test_ctrl_c_stops_a_segment_before_its_end():
+def test_ctrl_c_stops_a_segment_before_its_end(monkeypatch):
+    # Only a plain product with the identity is exact.
+    monkeypatch.setenv("PADDLE_LITE_PY_PAIRED", "0")
     executor = pl.Executor(long_product(), threads=2)
     x, rows = executor.scope.var("x").get_tensor(), noise(2, 512)
     x.set(np.ones((4096, 512), "float32"))

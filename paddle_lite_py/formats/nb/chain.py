@@ -49,7 +49,8 @@ class Chain:
     def scale_levels(self, name: str, steps: list[float], axis: int) -> str:
         """An int8 weight times its steps along `axis`, as an operator, so that the optimizer sees both."""
         levels = np.asarray(self.weights[name])
-        peaks = np.broadcast_to(np.multiply(steps, top_level(8)), levels.shape[axis]).astype(np.float32)
+        with np.errstate(over="ignore"):
+            peaks = np.broadcast_to(np.multiply(steps, top_level(8)), levels.shape[axis]).astype(np.float32)
         # Paddle runs this operator on floats only.
         inputs = {"X": self.constant(levels.astype(np.float32)), "Scales": self.constant(peaks)}
         return self.add("fake_channel_wise_dequantize_max_abs", inputs, quant_bits=[8], quant_axis=axis)
