@@ -202,3 +202,12 @@ def test_a_window_too_tall_for_the_kernel_still_has_its_ranges():
     net = ExactNet()
     y = net.rounded(net.scaled(net.activated(net.depthwise(net.input(1, 8, 40, 4), (33, 1)), "relu")))
     np.testing.assert_array_equal(pl.Predictor(net.builder.program(y.name)).run(net.feeds)[0], y.array)
+
+
+@pytest.mark.parametrize("channels", [17, 20, 24])
+@pytest.mark.parametrize(("depth", "kernel", "dilation"), [(96, 1, 1), (68, 1, 1), (8, 3, 1), (16, 3, 2)])
+def test_channels_that_fill_half_of_their_last_vector(isa, channels, depth, kernel, dilation):
+    net = ExactNet()
+    attrs = {"paddings": [kernel // 2] * 4, "dilations": [dilation] * 2}
+    y = net.conv(net.input(1, depth, 9, 13), channels, (kernel, kernel), **attrs)
+    assert products(net.check(net.rounded(net.scaled(net.activated(y, "relu6"))), threads=2)) == ["gemm int8"]

@@ -13,6 +13,8 @@ constexpr Index kSumPixels = 48, kSumPixelsOnTiles = 64, kMostSumPixels = 64;
 constexpr Index kMostBlockPixels = 384;
 // 255 * 128 times this fits int32.
 constexpr Index kMostIntegerDepth = 1 << 16;
+// Fewer do not pay for adding up the two lanes of a channel.
+constexpr Index kLeastWordsToSplit = 16;
 constexpr Index kLineBytes = 4 * kLine;
 
 constexpr Index span_of(const Window& w) { return (w.kernel - 1) * w.dilation + 1; }
@@ -22,12 +24,16 @@ constexpr Index spread(Index bytes) { return round_up(bytes, kLineBytes) | kLine
 
 struct PackedWeights {
   Index pixel_words, words, vector_bytes, channels;
+  // How many lanes a channel takes, each for its share of the words.
+  Index split;
 
   explicit PackedWeights(const Conv& conv) {
     pixel_words = ceil_div(conv.in.channels, word_depth(conv.dots));
     words = round_up(conv.y.kernel * conv.x.kernel * pixel_words, on_tiles(conv.dots) ? kTileSide : 1);
-    vector_bytes = words * kLanes * weight_word_bytes(conv.dots);
-    channels = round_up(conv.out.channels, kLanes);
+    const bool can_split = !on_tiles(conv.dots) && !has_float_inputs(conv.dots) && pixel_words % 2 == 0;
+    split = can_split && words >= kLeastWordsToSplit && splits_channels(conv.out.channels) ? 2 : 1;
+    vector_bytes = words / split * kLanes * weight_word_bytes(conv.dots);
+    channels = round_up(conv.out.channels * split, kLanes);
   }
 
   // In floats. Each channel's scale follows the vectors, and then its first sum.
@@ -228,7 +234,7 @@ class Product {
     const Index channels = conv_.out.channels;
     const Range bands = share(ceil_div(channels, kBand), strip_.part, strip_.parts);
     const bool tiles = on_tiles(conv_.dots);
-    Operands o{nullptr, offsets_, plan_.segments, plan_.segment_words, nullptr, plan_.vector_bytes,
+    Operands o{nullptr, offsets_, plan_.segments, plan_.segment_words / plan_.split, nullptr, plan_.vector_bytes,
                nullptr, false,    sums_};
     if (tiles) o.segments = 1, o.segment_words = plan_.words;
     for (Index band = bands.begin; band < bands.end; ++band) {
@@ -242,6 +248,8 @@ class Product {
         o.fetches_next_band = first == 0;
         if (tiles) {
           multiply_band_on_tiles(conv_.dots, o, plan_.patch_bytes, pixels, vectors);
+        } else if (plan_.split > 1) {
+          multiply_split_band(conv_.dots, o, pixels);
         } else {
           multiply_band(conv_.dots, o, pixels, vectors);
         }
@@ -273,7 +281,8 @@ bool plan_narrow_dense(Conv& conv) {
   const Plan plan(conv);
   // A word costs about what a multiply-add does, and finishing a sum a few of them.
   const Index speed = on_tiles(conv.dots) ? 4 : 1, finishing = 4;
-  conv.work_per_pixel = ((has_float_inputs(conv.dots) ? depth : plan.words / speed) + finishing) * plan.channels;
+  conv.work_per_pixel =
+      ((has_float_inputs(conv.dots) ? depth : plan.words / speed) + finishing) * plan.channels / plan.split;
   conv.max_parts = ceil_div(conv.out.channels, kBand);
   conv.row_multiple = 1;
   conv.scratch = plan.scratch(conv);
@@ -286,29 +295,31 @@ void pack_narrow_dense(const Conv& conv, const MatrixSource& source, float* pack
   const int dots = conv.dots;
   const Index depth = word_depth(dots), lane_bytes = weight_word_bytes(dots), value_bytes = lane_bytes / depth;
   std::memset(packed, 0, layout.size() * sizeof(float));
-  for (Index first = 0; first < source.n; first += kLanes) {
-    const Index lanes = min(kLanes, source.n - first);
-    char* vector = reinterpret_cast<char*>(packed) + first / kLanes * layout.vector_bytes;
+  const Index split = layout.split, in_a_vector = kLanes / split;
+  for (Index first = 0; first < source.n; first += in_a_vector) {
+    const Index count = min(in_a_vector, source.n - first);
+    char* vector = reinterpret_cast<char*>(packed) + first / in_a_vector * layout.vector_bytes;
     float* scales = packed + layout.scales() + first;
     int32_t totals[kLanes] = {};
-    for (Index lane = 0; lane < lanes; ++lane)
-      scales[lane] = source.column_scale ? source.column_scale[first + lane] : 1;
+    for (Index c = 0; c < count; ++c) scales[c] = source.column_scale ? source.column_scale[first + c] : 1;
     for (Index d = 0; d < source.depth; ++d) {
+      const Index word = d / depth,
+                  place = (word / split * kLanes + word % split) * lane_bytes + d % depth * value_bytes;
       for (Index tap = 0; tap < source.taps; ++tap) {
         const float* from = source.data + first * source.n_stride + tap * source.tap_stride + d * source.depth_stride;
-        char* to = vector + (tap * layout.pixel_words + d / depth) * kLanes * lane_bytes + d % depth * value_bytes;
-        for (Index lane = 0; lane < lanes; ++lane, from += source.n_stride, to += lane_bytes) {
-          const int32_t weight = narrow_weight(dots, *from, scales[lane]);
+        char* to = vector + tap * layout.pixel_words * in_a_vector * lane_bytes + place;
+        for (Index c = 0; c < count; ++c, from += source.n_stride, to += split * lane_bytes) {
+          const int32_t weight = narrow_weight(dots, *from, scales[c]);
           if (is_int8(dots)) {
-            write_bytes(to, int8_t(weight)), totals[lane] += weight;
+            write_bytes(to, int8_t(weight)), totals[c] += weight;
           } else {
             write_bytes(to, uint16_t(weight));
           }
         }
       }
     }
-    auto* first_sums = reinterpret_cast<int32_t*>(packed + layout.first_sums()) + first;
-    for (Index lane = 0; lane < lanes; ++lane) first_sums[lane] = first_sum(dots, totals[lane]);
+    auto* first_sums = reinterpret_cast<int32_t*>(packed + layout.first_sums()) + first * split;
+    for (Index c = 0; c < count; ++c) first_sums[c * split] = first_sum(dots, totals[c]);
   }
 }
 

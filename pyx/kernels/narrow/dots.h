@@ -72,6 +72,17 @@ struct Int8Weights : FloatInputs<4> {
   }
 };
 
+// Two words of the input at once, each for every other lane. A channel then takes two lanes, so that channels which
+// would fill half of their last vector fill whole ones.
+template <class Dot>
+struct TwoWords : Dot {
+  static constexpr int kInputBytes = 8;
+  static PL_INLINE Ints input(const char* words, int) {
+    typedef int64_t Longs __attribute__((vector_size(kVectorBytes)));
+    return (Ints)(Longs{} + read_bytes<int64_t>(words));
+  }
+};
+
 // Calls body(dot) with the vector instructions that go with `dots`, whose inputs are narrow.
 template <class Body>
 PL_INLINE void with_narrow_inputs(int dots, const Body& body) {

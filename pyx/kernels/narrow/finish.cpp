@@ -1,4 +1,6 @@
 // From raw sums to a stored result. Four vectors go through together, since that many make one vector of bytes.
+#include <cfloat>
+
 #include "narrow.h"
 
 namespace pl::PL_ISA {
@@ -16,6 +18,8 @@ struct Steps {
   bool scales_after;
   // The factor that makes levels, applied before the function or after it, and their bounds.
   float factor_before, factor_after, lowest, highest;
+  // The function's own bounds. Those of a relu or an identity are infinite.
+  float low, high;
 };
 
 float whole_level(float x, const Levels& levels) {
@@ -26,7 +30,8 @@ Steps steps_of(const Finishing& finishing, const Sums& sums, const Pixels& out, 
   const Activation& f = finishing.activation;
   const Levels& levels = f.levels;
   const bool affine = f.scale != 1 || f.shift != 0 || finishing.post_scale || finishing.post_shift;
-  Steps steps{finishing, sums, out, residual, f.kind, affine, 1, 1, levels.low, levels.high};
+  Steps steps{finishing, sums, out, residual, f.kind, affine, 1, 1, levels.low, levels.high, f.low, f.high};
+  if (f.kind < kClamp) steps.low = f.kind == kRelu ? 0 : -INFINITY, steps.high = INFINITY;
   if (levels.factor == 0) return steps;
   if (affine || f.kind > kClamp || out.storage != kLevels) {
     steps.scales_after = true, steps.factor_after = levels.factor;
@@ -44,7 +49,11 @@ PL_INLINE Vec load_or(const float* values, Index at, float otherwise) {
 }
 
 // The commonest cases have a loop of their own, which tests nothing.
-enum Case { kAnyCase, kLevelsOfSums, kLevelsOfGate };
+enum Case { kAnyCase, kLevelsOfSums, kLevelsOfClamp, kLevelsOfGate, kBf16sOfClamp };
+
+constexpr int kind_of(Case known) {
+  return known == kBf16sOfClamp ? kClamp : known == kLevelsOfGate ? kHardGate : kIdentity;
+}
 
 // A group is four vectors of one pixel if Across, or else `lanes` channels of four pixels.
 template <bool Across, Case Known>
@@ -64,13 +73,31 @@ void finish_channels(const Steps& steps, Index channel, Index lanes) {
     post_scale[c] = post * splat(f.scale) * after;
     post_shift[c] = fma(post, splat(f.shift), load_or(finishing.post_shift, at + c * kLanes, 0)) * after;
   }
-  const Vec a = splat(f.a), b = splat(f.b), low = splat(f.low), high = splat(f.high);
+  const Vec a = splat(f.a), b = splat(f.b), low = splat(steps.low), high = splat(steps.high);
   const Vec lowest = splat(steps.lowest), highest = splat(steps.highest), step = splat(f.levels.step);
-  const Bytes lowest_byte = Bytes{} + uint8_t(int(steps.lowest) + kZeroPoint);
-  const int kind = kAny ? steps.kind : Known == kLevelsOfGate ? kHardGate : kIdentity;
+  Vec ceilings[kGroup] = {highest, highest, highest, highest};
+  Bytes floors = Bytes{} + uint8_t(int(steps.lowest) + kZeroPoint);
+  if constexpr (Known == kLevelsOfClamp) {
+    // The scale and shift that follow the clamp go before it, and it becomes each channel's own bounds on the levels.
+    Vec least[kGroup];
+    PL_UNROLL
+    for (int i = 0; i < kGroup; ++i) {
+      const int c = i % kColumns;
+      const Vec one_end = fma(max(low, splat(-FLT_MAX)), post_scale[c], post_shift[c]);
+      const Vec other_end = fma(min(high, splat(FLT_MAX)), post_scale[c], post_shift[c]);
+      least[i] = clamp(min(one_end, other_end), lowest, highest);
+      ceilings[i] = clamp(max(one_end, other_end), lowest, highest);
+    }
+    floors = to_stored_levels(least);
+    PL_UNROLL
+    for (int c = 0; c < kColumns; ++c)
+      scale[c] = scale[c] * post_scale[c], bias[c] = fma(bias[c], post_scale[c], post_shift[c]);
+  }
+  const int kind = kAny ? steps.kind : kind_of(Known);
   const bool scales_after = kAny ? steps.scales_after : Known == kLevelsOfGate;
-  const bool integer_sums = !kAny || finishing.integer_sums, rounds = f.levels.factor != 0;
-  const int storage = kAny ? steps.out.storage : kLevels;
+  const bool integer_sums = kAny ? finishing.integer_sums : Known != kBf16sOfClamp;
+  const bool rounds = kAny && f.levels.factor != 0;
+  const int storage = kAny ? steps.out.storage : Known == kBf16sOfClamp ? kBf16s : kLevels;
   const float* row_steps = kAny ? steps.sums.row_steps : nullptr;
 
   Pixels out = steps.out.from(0, at), residual = steps.residual.from(0, at);
@@ -129,8 +156,8 @@ void finish_channels(const Steps& steps, Index channel, Index lanes) {
 
     if (storage == kLevels) {
       // Whatever is too low saturates, and is raised as a byte.
-      each([&](Vec& v, int, int) PL_LAMBDA { v = min(highest, v); });
-      const Bytes bytes = larger_bytes(to_stored_levels(x), lowest_byte);
+      each([&](Vec& v, int i, int) PL_LAMBDA { v = min(ceilings[i], v); });
+      const Bytes bytes = larger_bytes(to_stored_levels(x), floors);
       if (Across) {
         write_bytes(out.data, bytes);
       } else {
@@ -206,7 +233,15 @@ void finish_sums(const Finishing& finishing, const Sums& sums, const Pixels& out
   const Steps steps = steps_of(finishing, sums, out, residual);
   if (finishing.integer_sums && out.storage == kLevels && !sums.row_steps) {
     if (steps.kind == kIdentity && !steps.scales_after) return finish_block<kLevelsOfSums>(steps);
+    if (steps.kind <= kClamp && !residual.data) return finish_block<kLevelsOfClamp>(steps);
     if (steps.kind == kHardGate) return finish_block<kLevelsOfGate>(steps);
+  }
+  if constexpr (kHasBf16) {
+    // Not a relu, which makes 0 of a NaN.
+    const bool is_clamp = steps.kind == kIdentity || steps.kind == kClamp;
+    const bool is_plain = !finishing.integer_sums && !steps.scales_after && !sums.row_steps;
+    const bool adds_last = residual.data && finishing.residual_last;
+    if (out.storage == kBf16s && is_clamp && is_plain && !adds_last) return finish_block<kBf16sOfClamp>(steps);
   }
   finish_block<kAnyCase>(steps);
 }

@@ -41,6 +41,12 @@ PL_INLINE Ints interleave_quads(const char* a, const char* b, const char* c, con
   return (Ints)with_bytes(with_bytes(with_bytes((__m512i)widen_bytes(a), 1, b), 2, c), 3, d);
 }
 
+// The lanes of a and then b, from lane `first` on in steps of two.
+PL_INLINE Ints every_other(Ints a, Ints b, int first) {
+  const Ints order = Ints{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} * 2 + first;
+  return (Ints)_mm512_permutex2var_epi32((__m512i)a, (__m512i)order, (__m512i)b);
+}
+
 // Each lane of `sum` gains the products of its two 16-bit numbers, or of its four bytes. Nothing saturates.
 PL_INLINE void add_pairs(Ints& sum, Ints inputs, Ints weights) {
   Ints products;

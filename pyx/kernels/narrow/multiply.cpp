@@ -93,7 +93,28 @@ void multiply_with(const Operands& o, Index rows, int vectors) {
   }
 }
 
+#if defined(__AVX512F__)
+// Leaves each channel's sum where a plain product would.
+template <class Number>
+void add_neighbouring_lanes(float* sums, Index rows) {
+  for (char* row = reinterpret_cast<char*>(sums); rows > 0; --rows, row += kBand * sizeof(float)) {
+    const Ints first = read_bytes<Ints>(row), second = read_bytes<Ints>(row + kVectorBytes);
+    const Ints third = read_bytes<Ints>(row + 2 * kVectorBytes);
+    write_bytes(row, (Number)every_other(first, second, 0) + (Number)every_other(first, second, 1));
+    write_bytes(row + kVectorBytes, (Number)every_other(third, third, 0) + (Number)every_other(third, third, 1));
+  }
+}
+#endif
+
 }  // namespace
+
+void multiply_split_band([[maybe_unused]] int dots, [[maybe_unused]] const Operands& o, [[maybe_unused]] Index rows) {
+#if defined(__AVX512F__)
+  with_narrow_inputs(dots,
+                     [&](auto dot) PL_LAMBDA { multiply_vectors<TwoWords<decltype(dot)>, kSplitVectors>(o, rows, 0); });
+  (is_int8(dots) ? add_neighbouring_lanes<Ints> : add_neighbouring_lanes<decltype(Vec::v)>)(o.sums, rows);
+#endif
+}
 
 void multiply_band(int dots, const Operands& o, Index rows, int vectors) {
   if (dots == kBf16Weights) return multiply_with<Bf16Weights>(o, rows, vectors);

@@ -143,6 +143,13 @@ struct Operands {
 
 void multiply_band(int dots, const Operands&, Index rows, int vectors);
 
+// For 17 to 24 channels on 16 lanes, which `TwoWords` makes three whole vectors. A word of `Operands` is then two.
+constexpr int kSplitVectors = 3;
+constexpr bool splits_channels(Index channels) {
+  return kLanes == 16 && ceil_div(2 * channels, kLanes) == kSplitVectors;
+}
+void multiply_split_band(int dots, const Operands&, Index rows);
+
 // AMX takes one segment of whole tiles, in rows that lie evenly, and works on whole tiles of rows.
 constexpr Index kTileSide = 16;
 void begin_tiles();

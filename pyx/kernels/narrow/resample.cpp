@@ -130,14 +130,16 @@ void narrow_join_rows(const Join& join, const Image& in, const Image& out, const
       const Pixels from = pixels_of(image, strip.image, y / part.repeat_y);
       Pixels to = pixels_of(out, strip.image, y).from(0, channel);
       const Index bytes = image.channels * item_bytes(to.storage), repeats = part.repeat_x;
-      const bool copies = from.storage == to.storage && to.storage != kFloats;
+      const bool converts = from.storage != to.storage || to.storage == kFloats;
       for (Index x = 0; x < image.width; ++x) {
-        const char* pixel = from.from(x).data;
-        for (Index r = 0; r < repeats; ++r, to.data += to.stride) {
-          if (!copies) convert_values(from.from(x), to, image.channels);
-          for (Index at = 0; copies && at < bytes; at += kVectorBytes)
-            write_some<kVectorBytes>(to.data + at, pixel + at, min(kVectorBytes, bytes - at));
+        // A pixel is converted once, and its repeats are copies of that.
+        const char* pixel = converts ? to.data : from.from(x).data;
+        if (converts) convert_values(from.from(x), to, image.channels);
+        for (Index r = converts; r < repeats; ++r) {
+          for (Index at = 0; at < bytes; at += kVectorBytes)
+            write_some<kVectorBytes>(to.data + r * to.stride + at, pixel + at, min(kVectorBytes, bytes - at));
         }
+        to.data += repeats * to.stride;
       }
       channel += image.channels;
     }
