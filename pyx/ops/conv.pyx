@@ -31,6 +31,8 @@ cdef extern from "<numeric>" namespace "std" nogil:
 
 cdef enum:
     METHODS = 4
+    # Longer kernels keep all their taps, which lets one number tell which were kept.
+    MOST_TRIMMED_TAPS = 31
 
 
 cdef const char* METHOD_NAMES[METHODS]
@@ -111,8 +113,26 @@ cdef Index _positions(k.Window* window, Padding padding, Index size) noexcept no
     return over(plus(size, padded - _span(window) + window.stride), window.stride)
 
 
+cdef Index _drop_idle_taps(k.Window* window, Index size, Index positions) noexcept nogil:
+    """Takes off the taps at either end that read nothing but padding. Returns how many went from the start."""
+    cdef Index first = 0, last = window.kernel - 1
+    if window.kernel > MOST_TRIMMED_TAPS or not size or not positions:
+        return 0
+    # The next tap has to start in the padding too, since a window cannot start inside the image.
+    while first < last and (first + 1) * window.dilation <= window.pad:
+        if first * window.dilation + (positions - 1) * window.stride >= window.pad:
+            break
+        first += 1
+    while last > first and last * window.dilation - window.pad >= size:
+        last -= 1
+    window.kernel, window.pad = last - first + 1, window.pad - first * window.dilation
+    return first
+
+
 cdef class Conv2d(Convolution):
     cdef k.Conv conv
+    # The first row and column of the filter that `conv` uses.
+    cdef Index top_tap, left_tap
     cdef Tensor* residual
     cdef Tensor* gate
     cdef double input_step
@@ -174,6 +194,11 @@ cdef class Conv2d(Convolution):
             return self.use_numpy()
         self.begin_plan(False)
         conv.y, conv.x, conv.groups = self.parameters.rows, self.parameters.columns, self.parameters.groups
+        self.top_tap = self.left_tap = 0
+        # The depthwise kernels pass over padding by themselves.
+        if self.filter.shape[1] > 1:
+            self.top_tap = _drop_idle_taps(&conv.y, image.height, conv.out.height)
+            self.left_tap = _drop_idle_taps(&conv.x, image.width, conv.out.width)
         conv.kernel, conv.epilogue = self.kernels.conv_rows, epilogue_of(self.parameters.finish)
         describe_image(&conv.residual, conv.out.height, conv.out.width, conv.out.channels)
         # Only its presence matters until `bind`.
@@ -200,16 +225,27 @@ cdef class Conv2d(Convolution):
         return 0
 
     cdef int place(self) except -1 nogil:
-        self.need_weights((self.conv.packing * METHODS + self.conv.method) * k.kDotsCount + self.conv.dots)
+        self.need_weights(self.filter_variant())
         self.conv.epilogue.bias = self.bias_data
         return 0
 
+    cdef Index filter_variant(self) noexcept nogil:
+        cdef Index variant = (self.conv.packing * METHODS + self.conv.method) * k.kDotsCount + self.conv.dots
+        cdef Index dropped_rows = self.parameters.rows.kernel - self.conv.y.kernel
+        cdef Index dropped_columns = self.parameters.columns.kernel - self.conv.x.kernel
+        cdef Dims counts = dims_of(self.top_tap, self.left_tap, dropped_rows, dropped_columns)
+        for at in range(counts.rank):
+            variant = variant * MOST_TRIMMED_TAPS + counts[at]
+        return variant
+
+    cdef pack_kept_taps(self):
+        kept = self.input("Filter")[:, :, self.top_tap :, self.left_tap :]
+        return self.pack(&self.conv, kept[:, :, : self.conv.y.kernel, : self.conv.x.kernel])
+
     cdef int load_weights(self) except -1:
         channels = self.conv.out.channels
-        form = (self.conv.method, self.conv.packing, self.conv.dots, self.conv.groups, self.conv.input_step)
-        self.weights = self.prepared(
-            ("filter", *form), ("Filter", "WeightScale"), lambda: self.pack(&self.conv, self.input("Filter"))
-        )
+        form = (self.filter_variant(), self.conv.groups, self.conv.input_step)
+        self.weights = self.prepared(("filter", *form), ("Filter", "WeightScale"), lambda: self.pack_kept_taps())
         self.post_affine = self.load_post_affine(&self.conv.post_scale, &self.conv.post_shift, channels)
         self.bias = self.padded_vector("Bias", channels)
         self.conv.weights, self.bias_data = float_address(self.weights), float_address(self.bias)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference
 from reference import assert_close, nhwc
-from support import noise, run_op
+from support import Builder, noise, run_op
 
 import paddle_lite_py as pl
 
@@ -162,3 +162,18 @@ def test_empty_batch():
 def test_bad_convolutions_are_refused(shape, attrs, message):
     with pytest.raises(pl.Error, match=f"conv2d.*{message}"):
         run_op("conv2d", {"Input": noise(*shape), "Filter": noise(4, 2, 3, 3)}, "Output", **attrs)
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "dilation", "paddings"),
+    [(3, 1, 1, [1] * 4), (3, 1, 6, [6] * 4), (5, 2, 1, [2] * 4), (7, 1, 1, [3] * 4), (3, 2, 2, [3, 1, 0, 4])],
+)
+def test_taps_that_read_only_padding_at_some_sizes(kernel, stride, dilation, paddings, groups):
+    attrs = {"strides": [stride] * 2, "dilations": [dilation] * 2, "paddings": paddings, "groups": groups}
+    builder, w = Builder(), noise(20, 6 // groups, kernel, kernel)
+    y = builder.op("conv2d", {"Input": builder.input("x", [1, 6, -1, -1]), "Filter": w}, "Output", **attrs)
+    predictor = pl.Predictor(builder.program(y))
+    for height, width in itertools.product((9, 1, 2, 6), (1, 8, 3)):
+        x = noise(1, 6, height, width)
+        assert_close(predictor.run([x])[0], reference.conv2d(x, w, **attrs))
