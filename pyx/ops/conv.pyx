@@ -19,7 +19,7 @@ from paddle_lite_py._native.image cimport (
 )
 from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.planned cimport aligned_floats, float_address
-from paddle_lite_py._native.storage cimport agree_on_storage, multiplies_levels
+from paddle_lite_py._native.storage cimport agree_on_storage, multiplies_bf16, multiplies_levels
 from paddle_lite_py._native.values cimport (
     Dims, Numbers, Tensor, broadcast, differ, dims_of, fail, give_up, kInt8, kUnknown, known, over, plus, times,
 )
@@ -39,6 +39,7 @@ cdef const char* METHOD_NAMES[METHODS]
 METHOD_NAMES[:] = [b"gemm", b"planar", b"winograd", b"depthwise"]
 cdef Index MOST_PHASES = 1 << 16
 cdef Index LEAST_NARROW_DEPTH = 48
+cdef Index LEAST_CHANNELS_TO_CONVERT = 24
 
 
 cdef struct ConvParameters:
@@ -208,7 +209,12 @@ cdef class Conv2d(Convolution):
         conv.saves_memory, conv.paired = self.context.low_memory, self.context.pairs_products
         self.kernels.choose_conv(conv[0])
         cdef bint is_quantized = self.input_step > 0 and self.filter.dtype == kInt8 and self.gate is NULL
-        self.kernels.choose_narrow(conv[0], self.context.offered_dots(is_quantized), self.has_post_affine)
+        cdef int dots = self.context.offered_dots(is_quantized)
+        # These multiply each value too few times to pay for converting it.
+        cdef bint is_light = conv.method == k.kDepthwise or conv.out.channels < LEAST_CHANNELS_TO_CONVERT
+        if is_light and multiplies_bf16(dots) and self.x.offered != k.kBf16s:
+            dots = k.kFloatDots
+        self.kernels.choose_narrow(conv[0], dots, self.has_post_affine)
         if self.has_post_affine and conv.dots == k.kFloatDots:
             return self.use_numpy()
         if self.formats.result_channels_last:

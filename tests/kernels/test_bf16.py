@@ -37,8 +37,8 @@ def test_fc(isa, rows, depth, columns):
 def test_weights_round_to_the_nearest(isa):
     w = np.tile(np.float32([1 + 2**-8, 1 + 3 * 2**-8, 1 + 2**-8 + 2**-20, np.inf, np.nan, -0.3]), (1, 4))
     b = Builder()
-    y = b.op("fc", {"Input": b.input("x", (1, 1)), "W": w})
-    actual, _ = run(b.program(y), np.ones((1, 1), "float32"), precision="low")
+    y = b.op("fc", {"Input": b.input("x", (1, 32)), "W": np.pad(w, [(0, 31), (0, 0)])})
+    actual, _ = run(b.program(y), np.ones((1, 32), "float32"), precision="low")
     np.testing.assert_array_equal(actual[0, :6], [1, 1 + 2**-6, 1 + 2**-7, np.inf, np.nan, -0.30078125])
 
 
@@ -50,7 +50,7 @@ def test_drawn_geometry(isa, kind):
         return random.integers(low, high + 1, count).tolist()
 
     for turn in range(12):
-        channels = draw(1, 4) if kind == "first" else draw(5, 90)
+        channels = draw(*{"first": (1, 4), "depthwise": (64, 130)}.get(kind, (5, 90)))
         kernel = [[3, 3], [5, 5], [1, 1], draw(1, 5, 2)][turn % 4]
         attrs = {"strides": draw(1, 3, 2), "paddings": draw(0, 3, 4), "dilations": draw(1, 1 + (turn > 6), 2)}
         attrs["groups"] = channels if kind == "depthwise" else 1
@@ -60,8 +60,16 @@ def test_drawn_geometry(isa, kind):
         x, w = in_bf16(noise(2, channels, draw(9, 12), draw(9, 70))), in_bf16(noise(*filters, *kernel))
         b = Builder()
         op_type = "conv2d_transpose" if kind == "transposed" else "conv2d"
-        y = b.op(op_type, {"Input": b.input("x", x.shape), "Filter": w}, "Output", **attrs)
-        actual, _ = run(b.program(y), x, precision="low", threads=draw(1, 2))
+        source = b.input("x", x.shape)
+        if kind == "depthwise":
+            # It runs in bf16 only if its input comes that way. The relu keeps the layers from merging.
+            flip = -np.eye(channels, dtype="float32")[:, :, None, None]
+            source = b.op("relu", {"X": b.op("conv2d", {"Input": source, "Filter": flip}, "Output")})
+        y = b.op(op_type, {"Input": source, "Filter": w}, "Output", **attrs)
+        actual, kernels = run(b.program(y), x, precision="low", threads=draw(1, 2))
+        if kind == "depthwise":
+            x = np.maximum(-x, 0)
+            assert ("depthwise bf16" in kernels) == (isa in BF16_SETS)
         extra = {"output_padding": (0, 0)} if kind == "transposed" else {}
         assert_close(actual, getattr(reference, op_type)(x, w, **attrs, **extra))
 
@@ -79,14 +87,14 @@ def sparse_conv(net, x, channels, kernel=1, groups=1):
 @pytest.mark.parametrize("size", [8, 96])
 def test_values_stay_narrow_between_layers(isa, size):
     net = ExactNet()
-    x, gate = net.float_input(2, 3, size, size), net.float_input(2, 8, 2, 2)
+    x, gate = net.float_input(2, 4, size, size), net.float_input(2, 32, 2, 2)
     for value, feed, most in zip((x, gate), net.feeds, (8, 2), strict=True):
         feed[...] = value.array[...] = net.random.integers(-most, most + 1, feed.shape)
-    x = net.pooled(sparse_conv(net, x, 24, 3), "max", 3, 1, 1)
+    x = net.pooled(sparse_conv(net, x, 40, 3), "max", 3, 1, 1)
     y = net.activated(sparse_conv(net, x, 72), "relu")
     y = net.multiply(sparse_conv(net, y, 72, 5, 72), net.largest(sparse_conv(net, gate, 72)))
-    x = net.add(sparse_conv(net, y, 24), x)
-    coarse = sparse_conv(net, net.pooled(x, "avg", 2, 2), 24)
+    x = net.add(sparse_conv(net, y, 40), x)
+    coarse = sparse_conv(net, net.pooled(x, "avg", 2, 2), 40)
     x = net.add(x, net.enlarged(coarse))
     x = net.concat(sparse_conv(net, x, 20), sparse_conv(net, x, 44))
     kernels = net.check(sparse_conv(net, x, 16), precision="low", threads=2)
