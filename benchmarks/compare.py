@@ -104,10 +104,12 @@ def new_shapes(folder: Path, engines: list[str], rounds: int) -> Figures:
     return {engine: 1e3 * sum(map(sum, each)) / len(shapes) for engine, each in times.items()}
 
 
-def start_and_memory(folder: Path, engines: list[str], cache_dir: str | None = None) -> tuple[Figures, Figures]:
-    """Milliseconds from import to the first result (median of 5 processes), and peak megabytes after further runs."""
+def start_and_memory(
+    folder: Path, engines: list[str], rounds: int, cache_dir: str | None = None
+) -> tuple[Figures, Figures]:
+    """Milliseconds from import to the first result (the rounds' median), and peak megabytes after further runs."""
     starts: dict[str, list[float]] = {engine: [] for engine in engines}
-    for _ in range(5):
+    for _ in range(rounds):
         with workers(folder, engines, 1, cache_dir=cache_dir) as started:
             _in_turn(started, [{"seconds": 0}], 1)
             for engine, worker in started.items():
@@ -116,12 +118,12 @@ def start_and_memory(folder: Path, engines: list[str], cache_dir: str | None = N
     return {engine: statistics.median(each) for engine, each in starts.items()}, memory
 
 
-def warm_start(folder: Path, engines: list[str]) -> Figures:
+def warm_start(folder: Path, engines: list[str], rounds: int) -> Figures:
     """As the start above, but ours has a `cache_dir` that an earlier process has filled."""
     with tempfile.TemporaryDirectory() as cache_dir:
         with workers(folder, [OURS], 1, cache_dir=cache_dir):
             pass
-        return start_and_memory(folder, engines, cache_dir)[0]
+        return start_and_memory(folder, engines, rounds, cache_dir)[0]
 
 
 def ratio(figures: Figures) -> float:
@@ -140,11 +142,11 @@ def measure(folder: Path, args: argparse.Namespace) -> Iterator[tuple[str, Figur
         engines = [OURS, args.baseline or "openvino"]
         yield "low precision, 1 thread (ms)", latency(folder, engines, args.rounds, 1, low_precision=True)
     if "start" in args.measures:
-        yield from zip(
-            ("import, load, first result (ms)", "peak memory (MB)"), start_and_memory(folder, args.engines), strict=True
-        )
+        start, memory = start_and_memory(folder, args.engines, args.rounds)
+        yield "import, load, first result (ms)", start
+        yield "peak memory (MB)", memory
     if "warm" in args.measures:
-        yield "the same start, warm cache (ms)", warm_start(folder, args.engines)
+        yield "the same start, warm cache (ms)", warm_start(folder, args.engines, args.rounds)
 
 
 def main() -> None:

@@ -39,7 +39,6 @@ cdef const char* METHOD_NAMES[METHODS]
 METHOD_NAMES[:] = [b"gemm", b"planar", b"winograd", b"depthwise"]
 cdef Index MOST_PHASES = 1 << 16
 cdef Index LEAST_NARROW_DEPTH = 48
-cdef Index LEAST_CHANNELS_TO_CONVERT = 24
 
 
 cdef struct ConvParameters:
@@ -210,9 +209,8 @@ cdef class Conv2d(Convolution):
         self.kernels.choose_conv(conv[0])
         cdef bint is_quantized = self.input_step > 0 and self.filter.dtype == kInt8 and self.gate is NULL
         cdef int dots = self.context.offered_dots(is_quantized)
-        # These multiply each value too few times to pay for converting it.
-        cdef bint is_light = conv.method == k.kDepthwise or conv.out.channels < LEAST_CHANNELS_TO_CONVERT
-        if is_light and multiplies_bf16(dots) and self.x.offered != k.kBf16s:
+        # A depthwise layer multiplies each value too few times to pay for converting it.
+        if conv.method == k.kDepthwise and multiplies_bf16(dots) and self.x.offered != k.kBf16s:
             dots = k.kFloatDots
         self.kernels.choose_narrow(conv[0], dots, self.has_post_affine)
         if self.has_post_affine and conv.dots == k.kFloatDots:

@@ -97,7 +97,7 @@ def test_values_stay_narrow_between_layers(isa, size):
     coarse = sparse_conv(net, net.pooled(x, "avg", 2, 2), 40)
     x = net.add(x, net.enlarged(coarse))
     x = net.concat(sparse_conv(net, x, 20), sparse_conv(net, x, 44))
-    kernels = net.check(sparse_conv(net, x, 16), precision="low", threads=2)
+    kernels = net.check(sparse_conv(net, x, 32), precision="low", threads=2)
     assert sum(kernel.endswith("to bf16") for kernel in kernels) == (12 if isa in BF16_SETS else 0)
 
 

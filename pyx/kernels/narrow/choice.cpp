@@ -14,9 +14,7 @@ bool bf16_pays(const Conv& conv) {
   constexpr Index kLeastDepth = 32, kLeastDepthwiseChannels = 64;
   // The float kernel skips the rows of padding, which are many in a low image.
   if (conv.method == kDepthwise) return conv.in.height > conv.y.kernel && conv.in.channels >= kLeastDepthwiseChannels;
-  // The float kernel applies a gate to the few weights instead of the input.
-  if (conv.input_gate && conv.out.channels <= kLanes) return false;
-  return conv.y.kernel * conv.x.kernel * conv.in.channels >= kLeastDepth;
+  return conv.out.channels > kLanes && conv.y.kernel * conv.x.kernel * conv.in.channels >= kLeastDepth;
 }
 
 // `floats` is how it would run otherwise.
