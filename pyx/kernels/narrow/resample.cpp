@@ -130,7 +130,7 @@ void narrow_join_rows(const Join& join, const Image& in, const Image& out, const
       const Pixels from = pixels_of(image, strip.image, y / part.repeat_y);
       Pixels to = pixels_of(out, strip.image, y).from(0, channel);
       const Index bytes = image.channels * item_bytes(to.storage), repeats = part.repeat_x;
-      const bool converts = from.storage != to.storage || to.storage == kFloats;
+      const bool converts = from.storage != to.storage;
       for (Index x = 0; x < image.width; ++x) {
         // A pixel is converted once, and its repeats are copies of that.
         const char* pixel = converts ? to.data : from.from(x).data;
