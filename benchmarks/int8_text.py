@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
@@ -48,11 +49,16 @@ def right_alone(recogniser: Path, keys: Path, count: int) -> int:
     return right
 
 
-def right_on_pages(detector: Path, recogniser: Path, keys: Path, count: int) -> int:
-    ocr, right = tasks.OCR(detector, recogniser, threads=1, keys=keys), 0
+def on_pages(readers: dict[str, tasks.OCR], count: int) -> dict[str, tuple[int, float]]:
+    """For each reader, the lines right and the seconds taken. They take turns."""
+    right, seconds = dict.fromkeys(readers, 0), dict.fromkeys(readers, 0.0)
     for page, texts in pages(count // LINES_ON_PAGE, _SEED_OF_TEST):
-        right += count_right([line.text for line in ocr(page).lines], texts)
-    return right
+        for name, ocr in readers.items():
+            started = time.perf_counter()
+            read = ocr(page).lines
+            seconds[name] += time.perf_counter() - started
+            right[name] += count_right([line.text for line in read], texts)
+    return {name: (right[name], seconds[name]) for name in readers}
 
 
 def main() -> None:
@@ -68,10 +74,11 @@ def main() -> None:
     quantized = args.out / args.detector.name, args.out / args.recogniser.name
     run_command(floats[0], quantized[0], (detector_input(page) for page, _ in pages(_SAMPLES, _SEED_OF_SAMPLES)))
     run_command(floats[1], quantized[1], (image for image, _ in lines(_SAMPLES, _SEED_OF_SAMPLES)))
-    for name, (detector, recogniser) in {"float32": floats, "int8": quantized}.items():
-        alone = right_alone(recogniser, args.keys, args.lines)
-        on_pages = right_on_pages(detector, recogniser, args.keys, args.lines)
-        print(f"{name:8} of {args.lines} lines, {alone} right alone and {on_pages} on pages", flush=True)
+    pairs = {"float32": floats, "int8": quantized}
+    readers = {name: tasks.OCR(*pair, threads=1, keys=args.keys) for name, pair in pairs.items()}
+    for name, (right, seconds) in on_pages(readers, args.lines).items():
+        alone = right_alone(pairs[name][1], args.keys, args.lines)
+        print(f"{name:8} of {args.lines} lines, {alone} right alone, and {right} on pages in {seconds:.2f} s")
 
 
 if __name__ == "__main__":
