@@ -47,7 +47,11 @@ struct Layout {
   }
 };
 
-bool pairs_pay(const Conv& conv, const Tiling& tiling) { return pairing_pays(tiling.depth_step, conv.out.channels); }
+bool pairs_pay(const Conv& conv, const Tiling& tiling) {
+  // Fewer tiles wait for their weights, which a plain product fetches more evenly.
+  constexpr Index kLeastTiles = 12;
+  return tiling.tiles(conv.out) >= kLeastTiles && pairing_pays(tiling.depth_step, conv.out.channels);
+}
 
 // In multiply-adds.
 double cost_of(const Conv& conv, const Tiling& tiling, bool may_pair) {
