@@ -29,6 +29,8 @@ DTYPES = ("float32", "float64", "float16", "int64", "int32", "int8", "uint8", "b
 ATTRS = (
     *("axis", "groups", "paddings", "dilations", "strides", "data_format", "data_layout", "output_format", "col"),
     *("activation", "activation_attrs", "post_scale", "levels", "residual_last", "input_step", "scalar_as_vector"),
+    *("input_range", "ties_away", "centered", "gates_first", "group", "windows", "band", "band_at_end"),
+    *("q_part", "k_part", "v_part", "mask_kinds", "mask_fills"),
     *("run_once", "sub_block", "dtype", "output_padding", "ceil_mode", "adaptive", "padding_algorithm", "transpose_W"),
 )
 SLOTS = ("X", "Y", "Bias", "ResidualData", "InputGate", "WeightScale", "Mask", "Gate", "Addend", "@axis", "@shape[]")
