@@ -28,7 +28,7 @@ def test_the_variable_decides(isa, monkeypatch):
     x, w = noise(9, 200), noise(200, 200, seed=1)
     with_pairs = product(x, w)
     monkeypatch.setenv("PADDLE_LITE_PY_PAIRED", "0")
-    assert np.array_equal(product(x, w), with_pairs) == (isa in ("baseline", "avx2"))
+    assert np.array_equal(product(x, w), with_pairs) == (not isa.startswith(("avx512", "amx")))
     monkeypatch.setenv("PADDLE_LITE_PY_PAIRED", "yes")
     with pytest.raises(pl.Error, match="PADDLE_LITE_PY_PAIRED is 'yes'; expected 0 or 1"):
         product(x, w)
