@@ -42,8 +42,8 @@ PL_INLINE Bytes levels_of(Vec (&x)[4], float factor) {
 
 // Writes one vector of stored levels as the words of `dots`.
 PL_INLINE void write_level_words(int dots, const char* levels, Index at, char* to) {
-  if (dots != kInt8Pairs)
-    return write_bytes(to + at, read_bytes<Bytes>(levels) ^ uint8_t(has_signed_inputs(dots) << 7));
+  const uint8_t sign_bit = has_signed_inputs(dots) ? 0x80 : 0;
+  if (dots != kInt8Pairs) return write_bytes(to + at, read_bytes<Bytes>(levels) ^ sign_bit);
   write_bytes(to + 2 * at, widen_to_pairs(levels) & 0x00ff00ff);
   write_bytes(to + 2 * at + kVectorBytes, widen_to_pairs(levels + kVectorBytes / 2) & 0x00ff00ff);
 }
