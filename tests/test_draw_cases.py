@@ -32,6 +32,7 @@ def test_mismatch_sees_dtype_shape_and_values(tool):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.skipif(sys.platform == "win32", reason="the tool forks")
 def test_a_crash_costs_one_case(tool):
     checks = {"fine": lambda: None, "dies": lambda: os._exit(3), "raises": lambda: int("x"), "differs": lambda: "no"}
     results = dict(tool("isolation").isolated(lambda name: checks[name](), checks))

@@ -1,5 +1,7 @@
 """The `paddle-lite-py` command, with a module for each subcommand. Private."""
 
+import io
+import sys
 from typing import Any
 
 import click
@@ -38,3 +40,6 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="paddle-lite-py")
 def main() -> None:
     """Run and inspect PaddlePaddle inference models."""
+    # A name may have characters that the output's code page lacks.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

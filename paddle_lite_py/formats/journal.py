@@ -102,7 +102,10 @@ class Journal:
             return True
         # The program's name is the first to be vacated.
         expected_empty = [self._program, *vacated] if placed or vacated else []
-        return any(os.path.lexists(self._folder / name) for name in expected_empty)
+        # Where the file system ignores case, a file that this save has placed answers to a vacated name too.
+        others = set(_names_in(self._folder)).difference(placed)
+        spellings = {name.casefold() for name in others}
+        return any(name.casefold() in spellings and os.path.lexists(self._folder / name) for name in expected_empty)
 
 
 def _names_in(folder: Path) -> list[str]:

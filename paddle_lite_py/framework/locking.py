@@ -20,21 +20,43 @@ class Locking:
         _owners[id(self)] = self
 
 
-@contextlib.contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Writers into one folder take turns, in whatever process they are. The lock ends with the process."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
-            with importing:
-                import fcntl
+if sys.platform == "win32":
 
+    @contextlib.contextmanager
+    def exclusive(folder: Path) -> Iterator[None]:
+        """Windows cannot lock a folder, so a mutex is named after it. That too ends with the process."""
+        import _winapi
+        import ctypes
+
+        kernel = ctypes.WinDLL("kernel32")
+        kernel.CreateMutexW.restype = ctypes.c_ssize_t
+        status = folder.stat()
+        mutex = kernel.CreateMutexW(None, False, f"paddle_lite_py-{status.st_dev}-{status.st_ino}")
+        with contextlib.ExitStack() as stack:
+            # It is refused if another account's process has made it.
+            if mutex:
+                stack.callback(_winapi.CloseHandle, mutex)
+                # Unlike the wait for a single object, this one hears Ctrl-C.
+                _winapi.WaitForMultipleObjects([mutex], False, _winapi.INFINITE)
+                stack.callback(kernel.ReleaseMutex, ctypes.c_ssize_t(mutex))
+            yield
+
+else:
+
+    @contextlib.contextmanager
+    def exclusive(folder: Path) -> Iterator[None]:
+        """Writers into one folder take turns, in whatever process they are. The lock ends with the process."""
+        with importing:
+            import fcntl
+
+        with contextlib.ExitStack() as stack:
             # Some network file systems have no locks.
             with contextlib.suppress(OSError):
                 descriptor = stack.enter_context(opened_folder(folder))
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
                 # Closing would not do: a child that is forked meanwhile has the descriptor too.
                 stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
-        yield
+            yield
 
 
 @contextlib.contextmanager

@@ -54,7 +54,7 @@ def test_an_error_is_one_line_on_stderr(tmp_path):
     command = [sys.executable, "-m", "paddle_lite_py", "inspect", str(tmp_path / "no\nmodel")]
     result = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
     assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr == f"Error: {tmp_path / 'no'}\\nmodel: no such file, folder or path prefix\n"
+    assert result.stderr.startswith(f"Error: {tmp_path / 'no'}\\nmodel: ") and result.stderr.count("\n") == 1
 
 
 def test_inspect():

@@ -13,7 +13,7 @@ from paddle_lite_py import inference
 
 
 @pytest.mark.parametrize("kind", [str, Path])
-@pytest.mark.parametrize("name", ["模型 v2.1", "café [1]*", "🙂%s"])
+@pytest.mark.parametrize("name", ["模型 v2.1", "café [1]" if os.name == "nt" else "café [1]*", "🙂%s"])
 def test_a_read_only_folder_of_any_name(tmp_path, name, kind):
     program, image, folder = small_network(), noise(1, 3, 8, 8), tmp_path / name
     folder.mkdir()

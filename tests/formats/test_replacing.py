@@ -53,7 +53,9 @@ LAYOUTS = {
     "another prefix": ({"det.json": JSON, "det.pdiparams": PARAMS}, {}),
     "links": ({"inference.json": ".a", "inference.pdiparams": ".b"}, {".a": JSON, ".b": PARAMS}),
 }
-OF_OTHER_NAMES = ("fluid", "lite", "file for each weight", "nb", "upper-case prefix", "another prefix")
+IGNORES_CASE = os.path.exists(__file__.upper())
+OF_OTHER_NAMES = ["fluid", "lite", "file for each weight", "nb", "another prefix"]
+OF_OTHER_NAMES += [] if IGNORES_CASE else ["upper-case prefix"]
 each_layout = pytest.mark.parametrize("layout", LAYOUTS)
 FILE_OPERATIONS = (os.mkdir, os.replace, os.unlink, os.rmdir, os.fsync, io.open)
 
@@ -296,7 +298,6 @@ def test_an_old_program_cannot_have_other_files_removed(tmp_path, name):
     assert (folder / name).exists()
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="no lock there")
 def test_saves_at_the_same_time_take_turns(tmp_path):
     programs = [new_model(weight) for weight in range(10, 26)]
     with ThreadPoolExecutor(4) as pool:
@@ -305,6 +306,7 @@ def test_saves_at_the_same_time_take_turns(tmp_path):
     assert sorted(contents(tmp_path)) == sorted(USUAL)
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="a file that is being read cannot be replaced")
 def test_a_load_that_a_save_overtakes_gives_no_mix(tmp_path, monkeypatch):
     folder, program, find = fill(tmp_path / "m", USUAL), new_model(), loader._weight_files
 
@@ -315,6 +317,29 @@ def test_a_load_that_a_save_overtakes_gives_no_mix(tmp_path, monkeypatch):
     monkeypatch.setattr(loader, "_weight_files", save_first)
     with pytest.raises(pl.Error, match="replaced while it was being read"):
         answer(folder)
+
+
+@pytest.mark.parametrize("name", USUAL)
+def test_a_save_over_an_open_file_is_done_whole_or_refused(tmp_path, name):
+    folder = fill(tmp_path / "m", USUAL)
+    with open(folder / name, "rb") as stream:
+        if sys.platform == "win32":
+            with pytest.raises(pl.Error, match="cannot write"):
+                new_model().save(folder, overwrite=True)
+            assert contents(folder) == USUAL
+        else:
+            new_model().save(folder, overwrite=True)
+            assert answer(folder) == NEW
+        assert stream.read() == USUAL[name]
+
+
+def test_a_save_over_a_model_that_runs_from_a_cache(tmp_path):
+    folder, cache = fill(tmp_path / "m", USUAL), tmp_path / "cache"
+    pl.Predictor(folder, cache_dir=cache)
+    running = pl.Predictor(folder, cache_dir=cache)
+    new_model().save(folder, overwrite=True)
+    assert pl.Predictor(folder, cache_dir=cache).run([np.float32([1])])[0].item() == NEW
+    assert running.run([np.float32([1])])[0].item() == OLD
 
 
 @pytest.mark.parametrize("path", ["a\0b", "a\0b.pdmodel", "a\ud800", "a" * 300, "file/a", "broken/a"])

@@ -227,7 +227,10 @@ def test_convert_takes_settings_and_labels_along(json_model, tmp_path, packed):
     assert convert(source, out, "--force").exit_code == 0
     assert {path.name for path in out.iterdir()} == {"inference.pdmodel", "inference.pdiparams", *companions}
     assert {name: (out / name).read_bytes() for name in companions} == companions
-    assert convert(source, out / "second").output.splitlines() == [f"{out}/second.pdmodel", f"{out}/second.pdiparams"]
+    assert convert(source, out / "second").output.splitlines() == [
+        str(out / "second.pdmodel"),
+        str(out / "second.pdiparams"),
+    ]
 
 
 def test_convert_replaces_a_paddle_3_model(json_model, tmp_path):

@@ -470,10 +470,12 @@ def test_a_pickle_needs_neither_the_model_nor_the_cache(model, cache, optimize):
     shutil.rmtree(model)
     data = pickle.dumps(predictor)
     shutil.rmtree(cache, ignore_errors=True)
+    # Windows keeps a file that is mapped.
+    left = set(cache.glob("*.plprogram"))
     twice = pickle.loads(pickle.dumps(pickle.loads(data)))
     assert twice.settings == predictor.settings
     assert_same(twice.run(IMAGE), predictor.run(IMAGE))
-    assert len(list(cache.glob("*.plprogram"))) == 1
+    assert len(set(cache.glob("*.plprogram")) - left) == 1
 
 
 def test_a_pickle_of_the_first_release_opens():

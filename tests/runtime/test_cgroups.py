@@ -1,6 +1,10 @@
+import sys
+
 import pytest
 
 from paddle_lite_py.runtime.cgroups import quota_in_cores
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="its paths are POSIX paths")
 
 V2 = "30 24 0:26 {root} {top}/unified rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate"
 V1 = "31 24 0:27 {root} {top}/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct"

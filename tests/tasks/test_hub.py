@@ -70,6 +70,7 @@ def read_with_defaults(hub, tmp_path, **variables):
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGING"))}
     environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "home")}
     environment |= {"NO_PROXY": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1", **variables}
+    environment["HF_HUB_DISABLE_SYMLINKS"] = os.environ.get("HF_HUB_DISABLE_SYMLINKS", "0")
     command = [sys.executable, "-m", "paddle_lite_py", "ocr", tmp_path / "page.png"]
     return subprocess.run(command, capture_output=True, text=True, env=environment, cwd=Path(__file__).parents[2])
 
