@@ -3,44 +3,27 @@
 `create`, `register`, `types`, `Operator` and those classes are public; the modules of this package are not.
 """
 
-import functools
 import importlib
-import os
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from .. import _native
+from .._native import FAMILIES
 from .._native.operator import Operator, class_name, register, registered, registered_types, registry, sharing_slots
 from ..framework import Error, OpDesc, Scope
 from ..framework.locking import importing
 
 __all__ = ["Operator", "create", "register", "types"]
 
-_PACKAGE = __name__.rpartition(".")[0]
 _all_imported = False
-
-
-@functools.cache
-def _index() -> dict[str, list[str]]:
-    """For each module, the types that setup.py saw in its source. One may be a pattern."""
-    path = os.path.join(_native.__path__[0], "families.txt")
-    # A tool that bundles only modules leaves it behind, which costs nothing but time.
-    if not os.path.isfile(path):
-        return {}
-    with open(path, encoding="utf-8") as lines:
-        return {f"{_PACKAGE}.{module}": listed for module, *listed in map(str.split, lines)}
 
 
 def _families(op_type: str | None) -> Iterator[str]:
     """Every module, the likeliest first: importing them all takes longer than running a small model."""
-    yield from (module for module, listed in _index().items() if op_type in listed)
-    for module, listed in _index().items():
+    yield from (module for module, listed in FAMILIES.items() if op_type in listed)
+    for module, listed in FAMILIES.items():
         if any(fnmatchcase(str(op_type), pattern) for pattern in listed if "*" in pattern):
             yield module
-    import pkgutil
-
-    for package, path in ((_native.__name__, _native.__path__), (__name__, __path__)):
-        yield from (f"{package}.{module.name}" for module in pkgutil.iter_modules(path))
+    yield from FAMILIES
 
 
 def _find(op_type: str | None) -> type[Operator] | None:

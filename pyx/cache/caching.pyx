@@ -10,11 +10,6 @@ cdef extern from "cache/checksum.h" namespace "pl" nogil:
         uint64_t low, high
 
 
-cdef extern from "engine/machine.h" namespace "pl":
-    bint enable_tiles()
-    Py_ssize_t l2_bytes()
-
-
 cdef extern from *:
     """
     #if defined(__GLIBC__)
@@ -40,11 +35,6 @@ def checksum(data, bint portable=False):
     low, high = found.low, found.high
     del found
     return (<object>low).to_bytes(8, "little") + (<object>high).to_bytes(8, "little")
-
-
-def packing_traits(str instruction_set):
-    """All that the layout of packed weights may depend on in this process. The system may refuse it AMX."""
-    return [instruction_set, l2_bytes(), instruction_set == "amx" and enable_tiles()]
 
 
 def release_free_memory():

@@ -5,12 +5,10 @@
 #include <cstdint>
 #include <cstring>
 
-#if defined(__x86_64__) || defined(_M_X64)
+#include "../kernels/cpu.h"
+
+#if defined(PL_X86)
 #include <immintrin.h>
-#define PL_SSE2
-#if defined(__GNUC__)
-#define PL_AVX2
-#endif
 #endif
 
 namespace pl {
@@ -54,11 +52,8 @@ class Checksum {
   using Adder = void (Checksum::*)(const uint8_t*, size_t);
 
   static Adder fastest() {
-#if defined(PL_AVX2)
-    if (__builtin_cpu_supports("avx2")) return &Checksum::add_by_fours;
-#endif
-#if defined(PL_SSE2)
-    return &Checksum::add_by_pairs;
+#if defined(PL_X86)
+    return __builtin_cpu_supports("avx2") ? &Checksum::add_by_fours : &Checksum::add_by_pairs;
 #else
     return &Checksum::add_by_words;
 #endif
@@ -85,7 +80,7 @@ class Checksum {
     }
   }
 
-#if defined(PL_SSE2)
+#if defined(PL_X86)
   static void prefetch(const uint8_t* at) {
     _mm_prefetch(reinterpret_cast<const char*>(at) + kPrefetchBytes, _MM_HINT_T0);
   }
@@ -111,9 +106,7 @@ class Checksum {
       fold(sums);
     }
   }
-#endif
 
-#if defined(PL_AVX2)
   __attribute__((target("avx2"))) __m256i four(const uint8_t* block, size_t word) const {
     const __m256i values = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(block + 8 * word));
     const __m256i keyed =

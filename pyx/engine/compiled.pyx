@@ -12,7 +12,9 @@ from paddle_lite_py._native.operator cimport built_in_base, has_own_compute
 from paddle_lite_py._native.typed cimport size_code
 from paddle_lite_py._native.values cimport dims_of, fail, kTensor, kUnset, same
 
-cdef tuple DOTS_NAMES = ("", " bf16 weights", " bf16", " bf16 amx", " int8 weights", " int8", " int8", " int8 amx")
+cdef tuple DOTS_NAMES = (
+    "", " bf16 weights", " bf16", " bf16 amx", " fp16", " int8 weights", " int8", " int8", " int8 amx"
+)
 cdef tuple STORAGE_NAMES = ("", " to bf16", " to int8")
 
 

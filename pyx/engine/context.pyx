@@ -10,7 +10,7 @@ import threading
 
 from paddle_lite_py.framework import Error
 
-from paddle_lite_py._native.kernels cimport kBf16Tiles, kBf16Weights, kFloatDots, kInt8Dots, kInt8Tiles
+from paddle_lite_py._native.kernels cimport kBf16Tiles, kBf16Weights, kFloatDots, kFp16Dots, kInt8Dots, kInt8Tiles
 from paddle_lite_py._native.values cimport fail
 
 
@@ -138,8 +138,13 @@ cdef class Context:
     @property
     def arithmetic(self):
         """What products that are not quantised are done in."""
-        dots = self.offered_dots(False)
-        return "float32" if dots == kFloatDots else "bfloat16 weights" if dots == kBf16Weights else "bfloat16"
+        names = {kFloatDots: "float32", kBf16Weights: "bfloat16 weights", kFp16Dots: "float16"}
+        return names.get(self.offered_dots(False), "bfloat16")
+
+    @property
+    def packing_traits(self):
+        """All that the layout of packed weights may depend on in this process. The system may refuse it AMX."""
+        return [self.instruction_set, self.l2_bytes, self.offered_dots(True), self.pairs_products]
 
     def release_arena(self):
         """Free it until the next run."""

@@ -1,24 +1,17 @@
-// What this CPU has. Included by context.pyx alone, which links the kernel tables.
+// What this CPU has. Included by context.pyx alone.
 #pragma once
 
 #include <vector>
 
 #include "../kernels/api.h"
 
-#if defined(__x86_64__) || defined(_M_X64)
-#define PL_X86
-#endif
-#if defined(_MSC_VER)
-#include <intrin.h>
-#else
-#include <unistd.h>
-#endif
-#if defined(PL_X86) && !defined(_MSC_VER)
+#if defined(PL_X86)
 #include <cpuid.h>
 #endif
 #if defined(__linux__)
 #include <sys/auxv.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace pl {
@@ -40,33 +33,23 @@ struct InstructionSet {
   int low_dots, int8_dots;
 };
 
+inline bool has_bits(uint64_t value, uint64_t bits) { return (value & bits) == bits; }
+
 #if defined(PL_X86)
 constexpr unsigned kAmdVendor = 0x68747541;
 
 struct CpuId {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
 
-  explicit CpuId(unsigned leaf, unsigned subleaf = 0) {
-#if defined(_MSC_VER)
-    __cpuidex(reinterpret_cast<int*>(this), leaf, subleaf);
-#else
-    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
-#endif
-  }
+  explicit CpuId(unsigned leaf, unsigned subleaf = 0) { __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx); }
 };
-
-inline bool has_bits(uint64_t value, uint64_t bits) { return (value & bits) == bits; }
 
 // The registers that the operating system saves.
 inline uint64_t saved_state() {
   if (!has_bits(CpuId(1).ecx, 1u << 27)) return 0;
-#if defined(_MSC_VER)
-  return _xgetbv(0);
-#else
   unsigned low, high;
   asm volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
   return low;
-#endif
 }
 #endif
 
@@ -77,24 +60,32 @@ constexpr bool kHasStandIns = true;
 constexpr bool kHasStandIns = false;
 #endif
 
-// Linux hands out AMX state only to a process that asks.
+// Linux hands out AMX state only to a process that asks. Windows does so on first use.
 inline bool enable_tiles() {
 #if defined(PL_X86) && defined(__linux__)
   constexpr int kRequestPermission = 0x1023, kTileData = 18;
   return kHasStandIns || syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#elif defined(PL_X86) && defined(_WIN32)
+  return true;
 #else
   return false;
 #endif
 }
 
-#if defined(__aarch64__)
-inline bool has_dot_product() {
+#if defined(PL_ARM)
+struct ArmFeatures {
+  bool dot_product, fp16;
+};
+
+inline ArmFeatures arm_features() {
 #if defined(__linux__)
-  return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
+  // HWCAP_ASIMDDP and HWCAP_ASIMDHP, which old C libraries do not name.
+  constexpr uint64_t kDotProduct = 1 << 20, kFp16 = 1 << 10;
+  return {has_bits(getauxval(AT_HWCAP), kDotProduct), has_bits(getauxval(AT_HWCAP), kFp16)};
 #elif defined(__APPLE__)
-  return true;
+  return {true, true};
 #else
-  return false;
+  return {false, false};
 #endif
 }
 #endif
@@ -122,8 +113,10 @@ inline std::vector<InstructionSet> supported_instruction_sets() {
   sets.insert(sets.end() - (CpuId(0).ebx != kAmdVendor), bf16);
   if (kHasStandIns || (has_bits(saved, 0x60000) && has_bits(extended.edx, kAmx)))
     sets.push_back({"amx", &avx512::table, kBf16Tiles, kInt8Tiles});
-#elif defined(__aarch64__)
-  if (has_dot_product()) sets.push_back({"dotprod", &baseline::table, kBf16Weights, kInt8Dots});
+#elif defined(PL_ARM)
+  const ArmFeatures has = arm_features();
+  if (has.dot_product) sets.push_back({"dotprod", &baseline::table, kBf16Weights, kInt8Dots});
+  if (has.fp16) sets.push_back({"fp16", &baseline::table, kFp16Dots, sets.back().int8_dots});
 #endif
   return sets;
 }
@@ -144,6 +137,9 @@ Index l2_bytes() {
     Index reported = 0;
 #if defined(_SC_LEVEL2_CACHE_SIZE)
     reported = sysconf(_SC_LEVEL2_CACHE_SIZE);
+#elif defined(PL_X86)
+    constexpr unsigned kCacheLeaf = 0x80000006;
+    reported = Index(CpuId(kCacheLeaf).ecx >> 16) << 10;
 #endif
     return reported >= 256 << 10 && reported <= 4 << 20 ? reported : 1 << 20;
   }();

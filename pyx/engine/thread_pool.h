@@ -46,9 +46,9 @@ class ThreadPool : public Threads {
   };
 
   static void relax() {
-#if defined(__aarch64__)
+#if defined(PL_ARM)
     asm volatile("yield");
-#else
+#elif defined(PL_X86)
     _mm_pause();
 #endif
   }

@@ -1,6 +1,7 @@
 """What is known of a value before a run: its dtype, and a shape whose sizes may be unknown."""
 
 cimport cython
+from libcpp.atomic cimport atomic
 
 import numpy as np
 
@@ -12,13 +13,12 @@ from paddle_lite_py._native.values cimport (
     bounded, kTensor, kTensorArray, kUnknown, kUnknownDType, kUnknownRank, kUnset, known, same,
 )
 
-cdef Index last_symbol = kUnknown
+cdef atomic[Index] last_symbol
+last_symbol.store(kUnknown)
 
 
 cdef Index new_symbol() noexcept:
-    global last_symbol
-    last_symbol -= 1
-    return last_symbol
+    return last_symbol.fetch_sub(1) - 1
 
 
 @cython.final

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "activations.h"
+#include "cpu.h"
 
 namespace pl {
 
@@ -44,6 +45,7 @@ enum Dots {
   kBf16Weights,  // widened as they are read, for float32 arithmetic
   kBf16Dots,
   kBf16Tiles,    // on AMX
+  kFp16Dots,     // on ARM. Values stay float32 between layers
   kInt8Weights,  // widened likewise
   kInt8Pairs,    // as 16-bit numbers. From here on, the input is in levels too
   kInt8Dots,

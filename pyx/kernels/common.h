@@ -7,32 +7,28 @@
 
 #include "tasks.h"
 
-#if defined(_MSC_VER)
-#define PL_INLINE __forceinline
-#define PL_UNROLL
-#define PL_OPAQUE(pointer)
-#define PL_IN_REGISTER(vector)
-#define PL_LAMBDA
-#else
 #define PL_INLINE inline __attribute__((always_inline))
 #define PL_UNROLL _Pragma("GCC unroll 64")
 // Keeps the compiler from deriving a register for every row from this pointer, and spilling them.
 #define PL_OPAQUE(pointer) asm("" : "+r"(pointer))
 // Keeps it from loading a vector again for each use.
-#if defined(__aarch64__)
-#define PL_IN_REGISTER(vector)
-#else
+#if defined(PL_X86)
 #define PL_IN_REGISTER(vector) asm("" : "+v"(vector.v))
+#else
+#define PL_IN_REGISTER(vector)
 #endif
 #define PL_LAMBDA __attribute__((always_inline))
-#endif
+// A register tile stays a function, so that it has every register to itself.
+#define PL_TILE __attribute__((noinline))
 
-#if defined(__AVX512F__)
+#if defined(PL_ARM)
+#include "vec_neon.h"
+#elif !defined(PL_X86)
+#include "vec_portable.h"
+#elif defined(__AVX512F__)
 #include "vec_avx512.h"
 #elif defined(__AVX2__)
 #include "vec_avx2.h"
-#elif defined(__aarch64__)
-#include "vec_neon.h"
 #else
 #include "vec_sse2.h"
 #endif
@@ -42,6 +38,13 @@ namespace pl::PL_ISA {
 #define PL_DECLARE(result, name, parameters) result name parameters;
 PL_KERNELS(PL_DECLARE)
 #undef PL_DECLARE
+
+// Whether a product can take one lane of a register as its operand.
+#if defined(PL_ARM)
+constexpr bool kMultipliesByLane = true;
+#else
+constexpr bool kMultipliesByLane = false;
+#endif
 
 constexpr Index kLine = 16;  // floats in a cache line
 
@@ -67,6 +70,13 @@ struct Int {
   static constexpr int value = N;
 };
 
+// Calls body(Int<0>) up to body(Int<Count - 1>).
+template <int Count, class Body>
+PL_INLINE void each_constant(const Body& body) {
+  if constexpr (Count > 1) each_constant<Count - 1>(body);
+  body(Int<Count - 1>{});
+}
+
 PL_INLINE float* row_of(const Image& image, Index n, Index y) {
   return image.data + n * image.batch + (image.ring ? y % image.ring : y) * image.row;
 }
@@ -89,7 +99,7 @@ void parallel_range(Threads& threads, Index count, Index values, const Body& bod
 // sum += a * b, for loops whose accumulators fill the registers. Left to itself, GCC moves the 16 of AVX2 about and
 // spills one, which halves the speed.
 PL_INLINE void accumulate(Vec& sum, Vec a, Vec b) {
-#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(_MSC_VER)
+#if defined(__AVX2__) && !defined(__AVX512F__)
   asm volatile("vfmadd231ps %2, %1, %0" : "+x"(sum.v) : "x"(a.v), "x"(b.v));
 #else
   sum = fma(a, b, sum);

@@ -11,6 +11,8 @@ constexpr int kPanelVectors = kRegisters == 32 ? 3 : 2;
 constexpr int kMaxPanelVectors = kPanelVectors + 1;
 
 constexpr int tile_rows(int vectors) {
+  // Each row takes a register for its values of k, beside its sums. Four or more are left for the weights.
+  if (kMultipliesByLane) return int(min(27 / (vectors + 1), 8));
   if (kRegisters == 32) return vectors <= 2 ? 12 : 24 / vectors;
   // SSE2 has no fused multiply-add, so it needs spare registers for the products.
   return vectors == 1 ? 8 : kLanes == 4 ? 9 / vectors : 12 / vectors;

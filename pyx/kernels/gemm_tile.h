@@ -18,6 +18,32 @@ PL_INLINE void multiply_step(Vec (&sums)[Rows * Vectors], const float* b, const 
   }
 }
 
+// Depth steps, where row(r) points to that many values of a row.
+template <int Depth, int Rows, int Vectors, class Row>
+PL_INLINE void multiply_steps(Vec (&sums)[Rows * Vectors], const float* b, const Row& row) {
+#if defined(PL_ARM)
+  if constexpr (Depth == kLanes) {
+    Vec values[Rows];
+    PL_UNROLL
+    for (int r = 0; r < Rows; ++r) values[r] = load(row(r));
+    // Weights are loaded a turn early, for the cores that run in order.
+    Vec next = load(b);
+    each_constant<Depth * Vectors>([&](auto turn) PL_LAMBDA {
+      constexpr int kTurn = decltype(turn)::value;
+      const Vec weights = next;
+      if (kTurn + 1 < Depth * Vectors) next = load(b + (kTurn + 1) * kLanes);
+      PL_UNROLL
+      for (int r = 0; r < Rows; ++r)
+        accumulate_lane<kTurn / Vectors>(sums[r * Vectors + kTurn % Vectors], values[r], weights);
+    });
+    return;
+  }
+#endif
+  PL_UNROLL
+  for (int u = 0; u < Depth; ++u)
+    multiply_step<Rows, Vectors>(sums, b + u * Vectors * kLanes, [&](int r) PL_LAMBDA { return row(r)[u]; });
+}
+
 // Calls body(sum, pointer, access) for each accumulator and its place in a matrix.
 template <int Rows, int Vectors, class Pointer, class Body>
 PL_INLINE void each_sum(Vec (&sums)[Rows * Vectors], Pointer matrix, Index stride, Index last_lanes, const Body& body) {
@@ -56,7 +82,7 @@ PL_INLINE void finish_tile(Tile& t, Vec (&sums)[Rows * Vectors]) {
 // Step 0 takes rows `lda` apart. Steps 1 and 2 take rows that many values apart, with k located by `offsets`.
 // Runs `count` tiles, and leaves `t` at the row after them.
 template <int Rows, int Vectors, int Step>
-void multiply_tiles(Tile& t, Index count) {
+PL_TILE void multiply_tiles(Tile& t, Index count) {
   constexpr Index kWidth = Vectors * kLanes;
   for (; count > 0; --count) {
     Vec sums[Rows * Vectors];
@@ -81,11 +107,8 @@ void multiply_tiles(Tile& t, Index count) {
         prefetch(second_ahead);
         first_ahead += t.ahead[0].step;
         second_ahead += t.ahead[1].step;
-        PL_UNROLL
-        for (int u = 0; u < unroll.value; ++u) {
-          multiply_step<Rows, Vectors>(sums, b + u * kWidth,
-                                       [&](int r) PL_LAMBDA { return a[r / 3][r % 3 * lda + u]; });
-        }
+        multiply_steps<decltype(unroll)::value, Rows, Vectors>(sums, b,
+                                                               [&](int r) PL_LAMBDA { return a[r / 3] + r % 3 * lda; });
         b += unroll.value * kWidth;
         PL_UNROLL
         for (int g = 0; g < kGroups; ++g) {
@@ -93,7 +116,8 @@ void multiply_tiles(Tile& t, Index count) {
           PL_OPAQUE(a[g]);
         }
       };
-      for (const float* end = b + (t.k & -kStepDepth) * kWidth; b != end;) steps(Int<kStepDepth>{});
+      const float* const end = b + (t.k & -kStepDepth) * kWidth;
+      while (b != end) steps(Int<kStepDepth>{});
       for (Index rest = t.k & (kStepDepth - 1); rest > 0; --rest) steps(Int<1>{});
       t.ahead[0].at = first_ahead;
       t.ahead[1].at = second_ahead;

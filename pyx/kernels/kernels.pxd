@@ -22,7 +22,8 @@ cdef extern from "kernels/api.h" namespace "pl" nogil:
     enum:
         kGathered, kPlanar, kWinograd, kDepthwise
     enum:
-        kFloatDots, kBf16Weights, kBf16Dots, kBf16Tiles, kInt8Weights, kInt8Pairs, kInt8Dots, kInt8Tiles, kDotsCount
+        kFloatDots, kBf16Weights, kBf16Dots, kBf16Tiles, kFp16Dots
+        kInt8Weights, kInt8Pairs, kInt8Dots, kInt8Tiles, kDotsCount
     enum:
         kFloats, kBf16s, kLevels
 

@@ -14,7 +14,7 @@ struct Pairing {
 
 // The order and the very instructions matter here. On Zen 4 the floating-point broadcast of 512 bits takes a turn on an
 // adder, which loses most of the gain, and the integer one takes none.
-#if defined(__AVX512F__) && !defined(_MSC_VER)
+#if defined(__AVX512F__)
 PL_INLINE Vec broadcast(const float& x) {
   Vec result;
   asm volatile("vpbroadcastd %1, %0" : "=v"(result.v) : "m"(x));

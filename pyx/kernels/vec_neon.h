@@ -39,6 +39,11 @@ PL_INLINE Vec operator-(Vec a, Vec b) { return {vsubq_f32(a.v, b.v)}; }
 PL_INLINE Vec operator*(Vec a, Vec b) { return {vmulq_f32(a.v, b.v)}; }
 PL_INLINE Vec operator/(Vec a, Vec b) { return {vdivq_f32(a.v, b.v)}; }
 PL_INLINE Vec fma(Vec a, Vec b, Vec c) { return {vfmaq_f32(c.v, a.v, b.v)}; }
+// sum += a[Lane] * b, which costs no more than fma. As assembly, it keeps the order in which a tile asks for it.
+template <int Lane>
+PL_INLINE void accumulate_lane(Vec& sum, Vec a, Vec b) {
+  asm volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum.v) : "w"(b.v), "w"(a.v), "i"(Lane));
+}
 PL_INLINE Vec max(Vec a, Vec b) { return {vmaxq_f32(a.v, b.v)}; }
 PL_INLINE Vec min(Vec a, Vec b) { return {vminq_f32(a.v, b.v)}; }
 PL_INLINE Vec abs(Vec x) { return {vabsq_f32(x.v)}; }

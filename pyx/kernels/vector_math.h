@@ -12,7 +12,7 @@ PL_INLINE Vec clamp(Vec x, Vec low, Vec high) { return min(high, max(low, x)); }
 
 // NaN gives 0.
 PL_INLINE Vec relu(Vec x) {
-#if defined(__aarch64__)
+#if defined(PL_ARM)
   return if_less(splat(0), x, x, splat(0));
 #else
   return max(x, splat(0));

@@ -91,7 +91,7 @@ cdef class Convolution(ImageOperator):
         """The output channels are those of WeightScale, `repeats` times over."""
         cdef k.MatrixSource source
         cdef Index taps = conv.y.kernel * conv.x.kernel, depth = conv.input.channels // conv.groups
-        oihw = np.require(oihw, np.float32, "CA")
+        oihw = np.require(oihw, np.float32, ["C", "A"])
         scale = self.padded_vector("WeightScale", conv.out.channels // repeats, repeats)
         if conv.dots != k.kFloatDots:
             source.data, source.taps, source.depth, source.n = float_address(oihw), taps, depth, conv.out.channels

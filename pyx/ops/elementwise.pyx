@@ -284,7 +284,7 @@ cdef class AffineChannel(PlannedOperator):
         return self.input("Scale"), self.input("Bias")
 
     def float_coefficients(self):
-        return [np.require(values, np.float32, "CA") for values in self.coefficients()]
+        return [np.require(values, np.float32, ["C", "A"]) for values in self.coefficients()]
 
     cdef int infer(self) except -1 nogil:
         if self.x.shape.rank < 2:

@@ -57,7 +57,7 @@ def sample_planes(images, points):
     how.normalized = how.align_corners = how.nearest = False
     how.outside = kZeros
     dtype = np.float64 if images.dtype == np.float64 else np.float32
-    images, points = np.require(images, dtype, "CA"), np.require(points, dtype, "CA")
+    images, points = np.require(images, dtype, ["C", "A"]), np.require(points, dtype, ["C", "A"])
     _describe(&how, dims_from(images.shape), dims_from(points.shape), &shape)
     out = np.empty(tuple_of(shape), dtype)
     cdef Index item_size = out.itemsize

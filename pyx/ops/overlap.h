@@ -119,7 +119,7 @@ class Kept {
       int clash = 0;
       for (int i = 0; i < kBlock; ++i) {
         const Box<T> other{block.left[i], block.top[i], block.right[i], block.bottom[i], block.area[i]};
-        clash |= !(disjoint(box, other) | (touching_iou(box, other, pixel) <= threshold));
+        clash |= !(int(disjoint(box, other)) | (touching_iou(box, other, pixel) <= threshold));
       }
       if (clash) return false;
     }

@@ -8,9 +8,17 @@ from reference import assert_close
 from support import Builder, noise
 
 import paddle_lite_py as pl
+from paddle_lite_py._native.context import instruction_sets
 
 SIZES = [(1, 64, 32), (3, 51, 33), (13, 96, 100), (17, 130, 48), (33, 2100, 270), (300, 72, 24)]
 BF16_SETS = ("avx512_bf16", "amx")
+
+
+@pytest.fixture(params=[name for name in instruction_sets() if name != "fp16"])
+def isa(request, monkeypatch):
+    """The one that is left out has test_fp16.py."""
+    monkeypatch.setenv("PADDLE_LITE_PY_ISA", request.param)
+    return request.param
 
 
 def in_bf16(x):

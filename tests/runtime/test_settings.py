@@ -1,4 +1,5 @@
 import os
+import sys
 import threading
 import tracemalloc
 
@@ -75,7 +76,25 @@ def test_threads_are_limited_to_the_cores_in_reach(many_cores, monkeypatch):
     assert pl.Predictor(small_network()).settings.threads == 3
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="counts threads in /proc")
+@pytest.mark.parametrize(
+    ("capacities", "expected"),
+    [([446] * 4 + [1024] * 2, 2), ([260] * 4 + [860] * 3 + [1024], 4), ([1024] * 4, 4), ([None] * 3, 3)],
+)
+def test_little_cores_are_left_out(tmp_path, capacities, expected):
+    for core, capacity in enumerate(capacities):
+        (tmp_path / f"cpu{core}").mkdir()
+        if capacity:
+            (tmp_path / f"cpu{core}" / "cpu_capacity").write_text(f"{capacity}\n")
+    assert threads.big_cores(range(len(capacities)), tmp_path) == expected
+    assert threads.big_cores([0, 1], tmp_path) == 2
+
+
+def test_only_the_default_keeps_to_the_big_cores(many_cores, monkeypatch):
+    monkeypatch.setattr(threads, "big_cores", lambda _: 2)
+    assert [pl.Predictor(small_network(), threads=count).settings.threads for count in (None, 6)] == [2, 6]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 @pytest.mark.parametrize("count", [1, 4])
 def test_that_many_threads_run(many_cores, count):
     program, before = small_network(), set(os.listdir("/proc/self/task"))
@@ -103,7 +122,7 @@ def test_low_memory_lowers_the_peak_and_what_stays():
     np.testing.assert_array_equal(predictor.run(image)[0], results[1])
 
 
-@pytest.mark.skipif(not any("bf16" in name or "amx" in name for name in instruction_sets()), reason="needs bf16")
+@pytest.mark.skipif(instruction_sets()[-1] not in ("avx512_bf16", "amx", "fp16"), reason="needs bf16 or fp16")
 def test_low_precision_rounds_a_little():
     program = E.build(E.linear(E.input((64, 256)), noise(256, 256)))
     exact, rounded = (pl.Predictor(program, precision=each).run(noise(64, 256))[0] for each in ("normal", "low"))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._native.caching import checksum, packing_traits
+from ..._native.caching import checksum
 from ..._native.context import Context
 from ..._version import VERSION
 from ..settings import Settings
@@ -42,8 +42,7 @@ def digest_of_files(paths: list[Path]) -> str:
 
 
 def circumstances(settings: Settings) -> list[Any]:
-    machine = packing_traits(Context().instruction_set)
-    return [settings.device, settings.threads, settings.precision, settings.memory, *machine]
+    return [settings.device, settings.threads, settings.precision, settings.memory, *Context().packing_traits]
 
 
 @functools.cache

@@ -9,8 +9,8 @@ void narrow_conv_rows(const Stage& stage, const Image& in, const Image& out, con
   (conv.method == kDepthwise ? narrow_depthwise_rows : narrow_dense_rows)(conv, in, out, strip, scratch);
 }
 
-// bf16 has to pay for converting its input, and for finishing its sums in a second pass.
-bool bf16_pays(const Conv& conv) {
+// bf16 and fp16 have to pay for converting their input, and for finishing their sums in a second pass.
+bool halves_pay(const Conv& conv) {
   constexpr Index kLeastDepth = 32, kLeastDepthwiseChannels = 64;
   // The float kernel skips the rows of padding, which are many in a low image.
   if (conv.method == kDepthwise) return conv.in.height > conv.y.kernel && conv.in.channels >= kLeastDepthwiseChannels;
@@ -23,8 +23,8 @@ bool pays(const Conv& narrow, const Conv& floats) {
   // Widening costs a little, so it is for weights that do not stay in cache, or are read for few pixels.
   const bool few_pixels = narrow.out.height && narrow.out.height * narrow.out.width <= kMostTileRows;
   if (has_float_inputs(narrow.dots) && float_bytes < l2_bytes() / 2 && !few_pixels) return false;
-  const bool multiplies_bf16 = !is_int8(narrow.dots) && !has_float_inputs(narrow.dots);
-  if (multiplies_bf16 && !bf16_pays(narrow)) return false;
+  const bool multiplies_halves = !is_int8(narrow.dots) && !has_float_inputs(narrow.dots);
+  if (multiplies_halves && !halves_pay(narrow)) return false;
   if (narrow.method == kDepthwise) return true;
   // The float kernels have a way with very few channels.
   if (narrow.out.channels <= kLanes / 4) return false;

@@ -72,6 +72,11 @@ void stage_values(int dots, const Pixels& from, Index count, float factor, const
       write_bytes(to + 2 * at, narrow_to_bf16(x[0], x[1]));
       write_bytes(to + 2 * at + kVectorBytes, narrow_to_bf16(x[2], x[3]));
     });
+#elif defined(PL_ARM)
+    each_group(from, count, gate, [&](Index at, Vec(&x)[4]) PL_LAMBDA {
+      write_bytes(to + 2 * at, narrow_to_fp16(x[0], x[1]));
+      write_bytes(to + 2 * at + kVectorBytes, narrow_to_fp16(x[2], x[3]));
+    });
 #endif
   }
 }
@@ -86,7 +91,7 @@ void stage_planes(int dots, const float* from, Index plane, Index channels, Inde
       if (c >= channels) continue;
       const Vec value = access.get(from + c * plane + x);
       values[c] = is_int8(dots) ? (Words)(nearest_ints(value * splat(factor)) + zero_point) & 255
-                                : rounded_to_bf16(same_bits<Words>(value));
+                                : rounded_to_halves(dots, value);
     }
     char* pixels = to + 4 * words * x;
     if (word_depth(dots) == 4)

@@ -26,6 +26,8 @@ struct PackedWeights {
   Index pixel_words, words, vector_bytes, channels;
   // How many lanes a channel takes, each for its share of the words.
   Index split;
+  // The channels that share a register.
+  Index together;
 
   explicit PackedWeights(const Conv& conv) {
     pixel_words = ceil_div(conv.in.channels, word_depth(conv.dots));
@@ -33,7 +35,8 @@ struct PackedWeights {
     const bool can_split = !on_tiles(conv.dots) && !has_float_inputs(conv.dots) && pixel_words % 2 == 0;
     split = can_split && words >= kLeastWordsToSplit && splits_channels(conv.out.channels) ? 2 : 1;
     vector_bytes = words / split * kLanes * weight_word_bytes(conv.dots);
-    channels = round_up(conv.out.channels * split, kLanes);
+    together = conv.dots == kFp16Dots ? 2 * kLanes : kLanes / split;
+    channels = round_up(conv.out.channels, together) * split;
   }
 
   // In floats. Each channel's scale follows the vectors, and then its first sum.
@@ -295,20 +298,24 @@ void pack_narrow_dense(const Conv& conv, const MatrixSource& source, float* pack
   const int dots = conv.dots;
   const Index depth = word_depth(dots), lane_bytes = weight_word_bytes(dots), value_bytes = lane_bytes / depth;
   std::memset(packed, 0, layout.size() * sizeof(float));
-  const Index split = layout.split, in_a_vector = kLanes / split;
-  for (Index first = 0; first < source.n; first += in_a_vector) {
-    const Index count = min(in_a_vector, source.n - first);
-    char* vector = reinterpret_cast<char*>(packed) + first / in_a_vector * layout.vector_bytes;
+  const Index split = layout.split, together = layout.together;
+  // A product by lanes takes one value of a pair at a time, for all of a register's channels.
+  const bool lie_apart = kMultipliesByLane && depth == 2 && !has_float_inputs(dots);
+  const Index channel_bytes = lie_apart ? value_bytes : split * lane_bytes;
+  for (Index first = 0; first < source.n; first += together) {
+    const Index count = min(together, source.n - first);
+    char* vector = reinterpret_cast<char*>(packed) + first * split / kLanes * layout.vector_bytes;
     float* scales = packed + layout.scales() + first;
-    int32_t totals[kLanes] = {};
+    int32_t totals[2 * kLanes] = {};
     for (Index c = 0; c < count; ++c) scales[c] = source.column_scale ? source.column_scale[first + c] : 1;
     for (Index d = 0; d < source.depth; ++d) {
-      const Index word = d / depth,
-                  place = (word / split * kLanes + word % split) * lane_bytes + d % depth * value_bytes;
+      const Index word = d / depth;
+      const Index place = lie_apart ? d * together * value_bytes
+                                    : (word / split * kLanes + word % split) * lane_bytes + d % depth * value_bytes;
       for (Index tap = 0; tap < source.taps; ++tap) {
         const float* from = source.data + first * source.n_stride + tap * source.tap_stride + d * source.depth_stride;
-        char* to = vector + tap * layout.pixel_words * in_a_vector * lane_bytes + place;
-        for (Index c = 0; c < count; ++c, from += source.n_stride, to += split * lane_bytes) {
+        char* to = vector + tap * layout.pixel_words * together * lane_bytes + place;
+        for (Index c = 0; c < count; ++c, from += source.n_stride, to += channel_bytes) {
           const int32_t weight = narrow_weight(dots, *from, scales[c]);
           if (is_int8(dots)) {
             write_bytes(to, int8_t(weight)), totals[c] += weight;

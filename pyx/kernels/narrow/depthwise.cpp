@@ -182,7 +182,8 @@ class InputRows {
 }  // namespace
 
 bool plan_narrow_depthwise(Conv& conv) {
-  if (has_float_inputs(conv.dots) || conv.y.kernel > kMostKernel || conv.x.kernel > kMostKernel) return false;
+  if (has_float_inputs(conv.dots) || conv.dots == kFp16Dots) return false;
+  if (conv.y.kernel > kMostKernel || conv.x.kernel > kMostKernel) return false;
   const Plan plan(conv);
   // Interleaving and finishing cost about what this many taps do.
   constexpr Index kOverhead = 4;

@@ -32,12 +32,14 @@ PL_INLINE void write_bytes(char* to, const Type& value) {
 
 }  // namespace pl::PL_ISA
 
-#if defined(__AVX512F__)
+#if defined(PL_ARM)
+#include "lanes_neon.h"
+#elif !defined(PL_X86)
+#include "lanes_portable.h"
+#elif defined(__AVX512F__)
 #include "lanes_avx512.h"
 #elif defined(__AVX2__)
 #include "lanes_avx2.h"
-#elif defined(__aarch64__)
-#include "lanes_neon.h"
 #else
 #include "lanes_sse2.h"
 #endif

@@ -37,9 +37,16 @@ PL_INLINE void add_pairs(Ints& sum, Ints inputs, Ints weights) {
   sum = (Ints)vmlal_high_s16(vmlal_s16((int32x4_t)sum, vget_low_s16(a), vget_low_s16(b)), a, b);
 }
 
-// Only the assembler is told of the extension, so the compiler never uses it on its own.
+// Only the assembler is told of an extension, so the compiler never uses it on its own.
+#define PL_WITH_DOT_PRODUCT ".arch_extension dotprod\n\t"
+#define PL_WITH_FP16 ".arch_extension fp16\n\t"
+
 PL_INLINE void add_quads(Ints& sum, Ints inputs, Ints weights) {
-  asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(inputs), "w"(weights));
+  asm(PL_WITH_DOT_PRODUCT "sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(inputs), "w"(weights));
 }
+
+// To the nearest fp16, which every ARM CPU can do: two vectors in one, or in the low half of each lane.
+PL_INLINE Bytes narrow_to_fp16(Vec a, Vec b) { return (Bytes)vcvt_high_f16_f32(vcvt_f16_f32(a.v), b.v); }
+PL_INLINE Words rounded_to_fp16(Vec x) { return (Words)vmovl_u16((uint16x4_t)vcvt_f16_f32(x.v)); }
 
 }  // namespace pl::PL_ISA

@@ -19,7 +19,7 @@ struct Place {
 };
 
 template <class Dot, int Rows, int Vectors>
-void multiply_tile(const Operands& o, Place place) {
+PL_TILE void multiply_tile(const Operands& o, Place place) {
   constexpr Index kWordBytes = kLanes * Dot::kWeightBytes;
   Ints sums[Rows][Vectors];
   const char* rows[Rows];
@@ -119,7 +119,11 @@ void multiply_split_band([[maybe_unused]] int dots, [[maybe_unused]] const Opera
 void multiply_band(int dots, const Operands& o, Index rows, int vectors) {
   if (dots == kBf16Weights) return multiply_with<Bf16Weights>(o, rows, vectors);
   if (dots == kInt8Weights) return multiply_with<Int8Weights>(o, rows, vectors);
+#if defined(PL_ARM)
+  multiply_band_by_lanes(dots, o, rows, vectors);
+#else
   with_narrow_inputs(dots, [&](auto dot) PL_LAMBDA { multiply_with<decltype(dot)>(o, rows, vectors); });
+#endif
 }
 
 }  // namespace pl::PL_ISA

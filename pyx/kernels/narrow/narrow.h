@@ -22,7 +22,7 @@ constexpr Index weight_word_bytes(int dots) { return dots == kInt8Pairs ? 2 : 4;
 
 // What `dots` reads without converting it, if anything.
 constexpr bool reads_in_place(int dots, int storage) {
-  if (dots == kInt8Pairs || has_signed_inputs(dots)) return false;
+  if (dots == kInt8Pairs || dots == kFp16Dots || has_signed_inputs(dots)) return false;
   return storage == (has_float_inputs(dots) ? kFloats : is_int8(dots) ? kLevels : kBf16s);
 }
 
@@ -142,6 +142,8 @@ struct Operands {
 };
 
 void multiply_band(int dots, const Operands&, Index rows, int vectors);
+// On ARM, for narrow inputs.
+void multiply_band_by_lanes(int dots, const Operands&, Index rows, int vectors);
 
 // For 17 to 24 channels on 16 lanes, which `TwoWords` makes three whole vectors. A word of `Operands` is then two.
 constexpr int kSplitVectors = 3;
@@ -164,8 +166,17 @@ bool plan_narrow_depthwise(Conv&);
 void pack_narrow_depthwise(const Conv&, const float* filter, const float* scale, float* packed);
 void narrow_depthwise_rows(const Conv&, const Image& in, const Image& out, const Strip&, float* scratch);
 
+// The 16 bits that `dots` multiplies in place of a float, in the low half of each lane.
+PL_INLINE Words rounded_to_halves([[maybe_unused]] int dots, Vec x) {
+#if defined(PL_ARM)
+  if (dots == kFp16Dots) return rounded_to_fp16(x);
+#endif
+  return rounded_to_bf16(same_bits<Words>(x));
+}
+
 // A weight as `dots` keeps it. An int8 weight is already whole, and its scale is applied to the sums.
 PL_INLINE int32_t narrow_weight(int dots, float value, float scale) {
+  if (kMultipliesByLane && dots == kFp16Dots) return int32_t(rounded_to_halves(dots, splat(value * scale))[0]);
   return is_int8(dots) ? int32_t(value) : int32_t(rounded_to_bf16(same_bits<uint32_t>(value * scale)));
 }
 
