@@ -18,7 +18,7 @@ from setuptools.errors import PlatformError
 SOURCES = Path("pyx")
 KERNELS = SOURCES / "kernels"
 LIBRARY = "paddle_lite_py._native.library"
-# What is built for, such as linux-x86_64. A universal2 Python names two architectures, of which this machine's is built.
+# Such as linux-x86_64. A universal2 Python names two architectures, of which this machine's is built.
 PLATFORM = sysconfig.get_platform().replace("universal2", platform.machine())
 
 CYTHON_DIRECTIVES = {"language_level": 3, "auto_pickle": False, "autotestdict": False, "freethreading_compatible": True}
