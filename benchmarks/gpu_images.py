@@ -4,6 +4,7 @@ The image kernels get the best of several work-group sizes. Figures are microsec
 """
 
 import itertools
+import os
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,8 @@ import pyopencl as cl
 import paddle_lite_py as pl
 from paddle_lite_py import express as E
 from paddle_lite_py.opencl.device import open_device
+from paddle_lite_py.opencl.forms import FORMS
 from paddle_lite_py.opencl.images import Image
-from paddle_lite_py.opencl.launcher import seconds
 from paddle_lite_py.opencl.programs import programs_for
 from paddle_lite_py.runtime import profiling
 
@@ -43,18 +44,20 @@ def on_images(program: cl.Program, x: np.ndarray, weights: np.ndarray, dtype: np
     result = Image(device, (images, side, side, len(weights)), dtype, "IN_OUT_CHANNEL")
     kernel = cl.Kernel(program, "depthwise" if depthwise else "pointwise")
     kernel.set_args(source._memory, packed._memory, result._memory, np.int32(side))
-    queue, events = device.queue(timed=True), []
+    queue, events = cl.CommandQueue(device.context, properties=cl.command_queue_properties.PROFILING_ENABLE), []
     for group in _GROUPS:
         counts = (len(weights) // 4, -(-side // 4), images * side)
         items = [-(-count // size) * size for count, size in zip(counts, group, strict=True)]
         events += [cl.enqueue_nd_range_kernel(queue, kernel, items, group) for _ in range(_RUNS)]
     queue.finish()
-    return min(seconds([event]) for event in events), result.to_array()
+    return min(event.profile.end - event.profile.start for event in events) * 1e-9, result.to_array()
 
 
 def main() -> None:
     device, random = open_device("opencl"), np.random.default_rng(0)
-    source = programs_for(device, False).source("images") + Path(__file__).with_suffix(".cl").read_text("utf-8")
+    os.environ["PADDLE_LITE_PY_OPENCL_EAGER"] = "1"
+    helpers = programs_for(device, False).source(FORMS["add_images"])
+    source = helpers + Path(__file__).with_suffix(".cl").read_text("utf-8")
     program = cl.Program(device.context, source).build(["-w"])
     print("| Layer | Batch | Type | Buffers | Images |\n" + "|---" * 5 + "|")
     for batch, precision, dtype in ((1, "normal", np.dtype("float32")), (32, "low", np.dtype("float16"))):

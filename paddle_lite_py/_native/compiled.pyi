@@ -8,6 +8,7 @@ from .operator import Operator
 class CompiledOperator(Operator):
     strided_slots: ClassVar[tuple[str, ...]]
     any_kind_slots: ClassVar[tuple[str, ...]]
+    anywhere_slots: ClassVar[tuple[str, ...]]
     flops: float
     method: str
     def compute_general(self) -> None: ...

@@ -2,6 +2,8 @@ from collections.abc import Set
 
 from typing_extensions import Self
 
+from ..framework import ProgramDesc
+from .offload import Offload
 from .operator import Operator
 
 class Context:
@@ -26,5 +28,7 @@ class Context:
     @property
     def packing_traits(self) -> list[str | int]: ...
     def release_arena(self) -> None: ...
+    def offload(self, operators: list[Operator]) -> Offload | None: ...
+    def finish_binding(self, program: ProgramDesc) -> None: ...
 
 def instruction_sets() -> list[str]: ...

@@ -1,7 +1,10 @@
+from typing import Any
+
 import numpy as np
 
 from .planned import PlannedOperator
 
 def sample_planes(images: np.ndarray, points: np.ndarray) -> np.ndarray: ...
 
-class GridSampler(PlannedOperator): ...
+class GridSampler(PlannedOperator):
+    parameters: dict[str, Any]

@@ -13,7 +13,8 @@ class AlongAxis(PlannedOperator): ...
 class Softmax(AlongAxis):
     parameters: dict[str, Any]
 
-class LogSoftmax(AlongAxis): ...
+class LogSoftmax(AlongAxis):
+    parameters: dict[str, Any]
 
 class LayerNorm(PlannedOperator):
     parameters: dict[str, Any]

@@ -1,9 +1,6 @@
-from collections.abc import Container, Iterable, Sequence
-from typing import Any, final
+from collections.abc import Container, Iterable
+from typing import final
 
-import numpy as np
-
-from ..framework import Variable
 from .cell import Cells
 from .context import Context
 from .operator import Operator
@@ -16,8 +13,4 @@ class Segment(Step):
     def __init__(
         self, operators: Iterable[Operator], at_plan_time: Container[Operator], cells: Cells, context: Context
     ) -> None: ...
-    def sources(self) -> tuple[list[Variable], list[Variable]]: ...
-    def outline(self, escaping: Iterable[Variable]) -> tuple[list[Any], list[Any]]: ...
-
-def new_result(shape: Sequence[int]) -> np.ndarray: ...
-def lay_out(buffers: list[tuple[int, float, float]]) -> tuple[list[int], int]: ...
+    def offer_to_device(self) -> None: ...

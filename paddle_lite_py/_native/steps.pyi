@@ -11,13 +11,7 @@ class Step: ...
 class ScopeStep(Step):
     runner: Any
     def __init__(
-        self,
-        runner: Any,
-        reads: Iterable[Variable],
-        writes: Iterable[Variable],
-        cells: Cells,
-        context: Context,
-        keeps_stand_ins: bool = False,
+        self, runner: Any, reads: Iterable[Variable], writes: Iterable[Variable], cells: Cells, context: Context
     ) -> None: ...
 
 @final

@@ -55,6 +55,9 @@ def profile(
             )
         )
     click.echo(f"{_figures(total, sum(event.flops for event in events), total)}  in all, {len(events)} steps")
+    if device != "cpu":
+        for place, own in _by_place(events).items():
+            click.echo(f"{_figures(sum(e.seconds for e in own), sum(e.flops for e in own), total)}  {place}")
     if trace:
         _write_trace(trace, [event for run in recorded for event in run])
 
@@ -72,3 +75,12 @@ def _write_trace(path: Path, events: list[profiling.Event]) -> None:
     ]
     with replacing(path) as stream:
         stream.write(json.dumps({"traceEvents": slices}).encode())
+
+
+def _by_place(events: list[profiling.Event]) -> dict[str, list[profiling.Event]]:
+    on_device = [event for event in events if event.kernel.startswith("opencl")]
+    return {
+        "on the device": [event for event in on_device if event.kernel != "opencl copy"],
+        "in copies": [event for event in on_device if event.kernel == "opencl copy"],
+        "on the CPU": [event for event in events if not event.kernel.startswith("opencl")],
+    }

@@ -1,7 +1,6 @@
 """The OpenCL back end. Private, and imported only when `device="opencl"` or an image operator asks for it.
 
-placement.py places operators; crossings.py finds what is copied; segment.py runs a stretch of them; the `lower` package
-turns each into the launches of a plan; the kernels are in kernels/.
+This package opens devices, builds the kernels in kernels/ and sends weights. pyx/device/ plans and launches.
 """
 
 import os

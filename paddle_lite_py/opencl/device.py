@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import itertools
 import os
+import sys
 import threading
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 import pyopencl as cl
 
+from .._native.accelerator import FUNCTION_NAMES
 from ..framework import Error
+from .forms import LARGEST_GROUP
 
 _OUT_OF_MEMORY = (
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -19,6 +25,10 @@ _OUT_OF_MEMORY = (
     cl.status_code.INVALID_BUFFER_SIZE,
 )
 _USE_LESS = "Use a smaller batch or input, precision='low', or device='cpu'"
+# What a compute unit gets done in a cycle. It is a guess, since OpenCL does not tell a unit's width.
+_FLOPS_PER_CYCLE = 32
+# A reduction keeps a float4 for each work-item.
+_LOCAL_BYTES_PER_ITEM = 16
 
 _opened: dict[int, Device] = {}
 _lock = threading.Lock()
@@ -33,21 +43,35 @@ def check_process() -> None:
         raise Error("OpenCL was in use before this process was forked; start workers with multiprocessing's 'spawn'")
 
 
-def handles() -> list[cl.Device]:
-    """Every usable device, GPUs first. A device's number is its position here."""
+def _each_handle() -> Iterator[cl.Device]:
+    """GPUs come first, and at once, since it takes a driver some time to list its devices."""
     check_process()
-    found: list[cl.Device] = []
+    others: list[cl.Device] = []
     # The loader and some drivers report "none" as an error.
     with contextlib.suppress(cl.Error):
         for platform in cl.get_platforms():
             with contextlib.suppress(cl.Error):
-                found += [device for device in platform.get_devices() if device.available and device.compiler_available]
+                usable = [device for device in platform.get_devices() if device.available and device.compiler_available]
+                yield from filter(is_gpu, usable)
+                others += itertools.filterfalse(is_gpu, usable)
+    yield from others
+
+
+def handles(most: int | None = None) -> list[cl.Device]:
+    """The usable devices. A device's number is its position here."""
+    found = list(itertools.islice(_each_handle(), most))
     if not found:
         raise Error(
             "no OpenCL device was found. Install your GPU's driver with its OpenCL part "
             "(or pocl-opencl-icd to run the kernels on the CPU), or use device='cpu'"
         )
-    return sorted(found, key=lambda device: not is_gpu(device))
+    return found
+
+
+def _function_addresses() -> list[int | None]:
+    """For the engine, from the library that pyopencl has loaded."""
+    library = ctypes.CDLL("OpenCL.dll" if sys.platform == "win32" else cl._cl.__file__)
+    return [ctypes.cast(library[name], ctypes.c_void_p).value for name in FUNCTION_NAMES]
 
 
 def is_gpu(handle: cl.Device) -> bool:
@@ -76,7 +100,7 @@ def open_device(name: str) -> Device:
     number = int(name.partition(":")[2] or 0)
     with _lock:
         if number not in _opened:
-            found = handles()
+            found = handles(number + 1)
             if number >= len(found):
                 raise Error(f"there is no OpenCL device {number}; `paddle-lite-py devices` lists the {len(found)} here")
             _opened[number] = Device(found[number])
@@ -88,11 +112,29 @@ class Device:
         self.handle, self.name = handle, handle.name.strip()
         self.is_gpu, self.tensor_cores = is_gpu(handle), has_tensor_cores(handle)
         self.cores = handle.max_compute_units
-        self.group_size = min(128, 1 << handle.max_work_group_size.bit_length() - 1)
-        self.largest_buffer = handle.max_mem_alloc_size
+        self.flops_per_second = self.cores * max(handle.max_clock_frequency, 1) * 1e6 * _FLOPS_PER_CYCLE
+        self.largest_group = min(handle.max_work_group_size, handle.max_work_item_sizes[0])
+        self.local_bytes, self.largest_buffer = handle.local_mem_size, handle.max_mem_alloc_size
+        # PoCL would otherwise allocate at first use, where it can answer a failure only by ending the process.
+        self.buffer_flags = cl.mem_flags.READ_WRITE | (0 if self.is_gpu else cl.mem_flags.ALLOC_HOST_PTR)
+        self.functions = _function_addresses()
         self.identity = "\n".join([handle.platform.version, handle.name, handle.version, handle.driver_version])
         with self.failures():
             self.context = cl.Context([handle])
+            # For weights and images. Each executor has another.
+            self.queue = cl.CommandQueue(self.context)
+
+    @property
+    def group_size(self) -> int:
+        """The largest work-group of a kernel that takes any."""
+        most = min(LARGEST_GROUP, self.largest_group, self.local_bytes // _LOCAL_BYTES_PER_ITEM)
+        return 1 << most.bit_length() - 1
+
+    def limits_of(self, program: cl.Program, name: str) -> tuple[int, int]:
+        """A kernel's largest work-group, and the local memory that it uses."""
+        kernel, info = cl.Kernel(program, name), cl.kernel_work_group_info
+        largest = kernel.get_work_group_info(info.WORK_GROUP_SIZE, self.handle)
+        return cast(int, largest), cast(int, kernel.get_work_group_info(info.LOCAL_MEM_SIZE, self.handle))
 
     def failure(self, error: cl.Error) -> Error:
         if getattr(error, "code", None) in _OUT_OF_MEMORY:
@@ -106,11 +148,6 @@ class Device:
         except cl.Error as error:
             raise self.failure(error) from None
 
-    def queue(self, timed: bool = False) -> cl.CommandQueue:
-        if timed:
-            return cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
-        return cl.CommandQueue(self.context)
-
     def allocate(self, size: int, item_size: int = 4) -> cl.Buffer:
         # Kernels index with 32-bit integers.
         limit = min(self.largest_buffer, item_size << 31)
@@ -119,12 +156,13 @@ class Device:
                 f"the model needs a buffer of {size / 2**20:.1f} MiB, "
                 f"and {self.name} allows {limit / 2**20:.1f} MiB. {_USE_LESS}"
             )
-        # PoCL would otherwise allocate at first use, where it can answer a failure only by ending the process.
-        at_once = 0 if self.is_gpu else cl.mem_flags.ALLOC_HOST_PTR
-        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE | at_once, max(size, 16))
+        return cl.Buffer(self.context, self.buffer_flags, max(size, 16))
 
-    def upload(self, queue: cl.CommandQueue, array: np.ndarray) -> cl.Buffer:
-        buffer = self.allocate(array.nbytes, array.itemsize)
-        if array.size:
-            cl.enqueue_copy(queue, buffer, np.ascontiguousarray(array))
+    def upload(self, array: np.ndarray) -> cl.Buffer:
+        """It is there when this returns, so that any queue may read it."""
+        with self.failures():
+            buffer = self.allocate(array.nbytes, array.itemsize)
+            if array.size:
+                cl.enqueue_copy(self.queue, buffer, np.ascontiguousarray(array))
+                self.queue.finish()
         return buffer

@@ -32,7 +32,7 @@ PACKINGS = {
 }
 
 
-def _packing(buffer_type: str, shape: tuple[int, ...]) -> tuple[tuple[int, int], dict[str, Any]]:
+def _packing(buffer_type: str, shape: tuple[int, ...]) -> tuple[tuple[int, int], list[int]]:
     """The image's (width, height), and the Packing of images.cl."""
     axes, across, down, lanes = PACKINGS[buffer_type]
     if buffer_type == "IN_OUT_CHANNEL" and len(shape) == 2:
@@ -45,23 +45,15 @@ def _packing(buffer_type: str, shape: tuple[int, ...]) -> tuple[tuple[int, int],
     strides = {axis: math.prod(shape[index + 1 :]) for index, axis in enumerate(axes)}
     order = across.ljust(3) + down.ljust(3)
     dims = [-(-sizes[axis] // 4) if axis == lanes else sizes.get(axis, 1) for axis in order]
-    fields = {
-        "dims": dims,
-        "strides": [strides.get(axis, 0) * (4 if axis == lanes else 1) for axis in order],
-        "lane_index": order.index(lanes),
-        "lane_stride": strides[lanes],
-        "lane_count": sizes[lanes],
-    }
+    steps = [strides.get(axis, 0) * (4 if axis == lanes else 1) for axis in order]
+    fields = [*dims, *steps, order.index(lanes), strides[lanes], sizes[lanes]]
     return (math.prod(dims[:3]), math.prod(dims[3:])), fields
 
 
 @functools.cache
-def _queue(device: Device) -> cl.CommandQueue:
-    """One queue orders all of a device's image work, so that any thread may read an image."""
-    if not device.handle.image_support:
-        raise Error(f"{device.name} has no support for images")
-    programs_for(device, False).require(["images"])
-    return device.queue()
+def _programs(device: Device) -> dict[str, cl.Program]:
+    kernels = programs_for(device, False).kernels(["buffer_to_image", "image_to_buffer", "add_images"])
+    return {name: built.program for name, (built,) in kernels.items()}
 
 
 def _on_device(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -91,6 +83,8 @@ class Image:
     @functools.cached_property
     def _memory(self) -> cl.Image:
         handle, (width, height) = self.device.handle, self.image_shape
+        if not handle.image_support:
+            raise Error(f"{self.device.name} has no support for images")
         if width > handle.image2d_max_width or height > handle.image2d_max_height:
             limit = f"{handle.image2d_max_width}x{handle.image2d_max_height}"
             raise Error(f"the image would be {width}x{height} pixels, and {self.device.name} allows {limit}")
@@ -98,19 +92,20 @@ class Image:
         pixel_format = cl.ImageFormat(cl.channel_order.RGBA, channel)
         return cl.create_image(self.device.context, cl.mem_flags.READ_WRITE, pixel_format, shape=(width, height))
 
-    def _launch(self, name: str, fields: dict[str, Any], **memory: Any) -> None:
-        queue = _queue(self.device)
-        programs = programs_for(self.device, False)
-        kernel = programs.kernel(name)
-        kernel.set_args(*programs.arguments(name, memory, fields))
+    def _launch(self, name: str, fields: list[int], *memory: Any) -> None:
+        """One queue orders all of a device's image work, so that any thread may read an image."""
+        kernel = cl.Kernel(_programs(self.device)[name], name)
+        for position, argument in enumerate([*memory, np.array(fields, np.int32).tobytes()]):
+            kernel.set_arg(position, argument)
         # Left to choose, PoCL would pick a work-group for each size of image, and compile for each.
-        cl.enqueue_nd_range_kernel(queue, kernel, self.image_shape, None if self.device.is_gpu else (1, 1)).wait()
+        group = None if self.device.is_gpu else (1, 1)
+        cl.enqueue_nd_range_kernel(self.device.queue, kernel, self.image_shape, group).wait()
 
     @_on_device
     def _fill(self, array: np.ndarray) -> None:
         fields = _packing(self.buffer_type, self.shape)[1]
-        buffer = self.device.upload(_queue(self.device), array.astype(np.float32, copy=False))
-        self._launch("buffer_to_image", fields, buffer=buffer, image=self._memory)
+        buffer = self.device.upload(array.astype(np.float32, copy=False))
+        self._launch("buffer_to_image", fields, buffer, self._memory)
 
     @classmethod
     def of(cls, array: np.ndarray, dtype: np.dtype, buffer_type: str, device: Device) -> Image:
@@ -123,15 +118,15 @@ class Image:
         """The tensor, as float32."""
         array = np.empty(self.shape, np.float32)
         buffer = self.device.allocate(array.nbytes)
-        self._launch("image_to_buffer", _packing(self.buffer_type, self.shape)[1], image=self._memory, buffer=buffer)
-        cl.enqueue_copy(_queue(self.device), array, buffer)
+        self._launch("image_to_buffer", _packing(self.buffer_type, self.shape)[1], self._memory, buffer)
+        cl.enqueue_copy(self.device.queue, array, buffer)
         return array
 
     @_on_device
     def pixels(self) -> np.ndarray:
         """The image as it is stored: [height, width, 4]."""
         array = np.empty((*self.image_shape[::-1], 4), self.dtype)
-        cl.enqueue_copy(_queue(self.device), array, self._memory, origin=(0, 0), region=self.image_shape)
+        cl.enqueue_copy(self.device.queue, array, self._memory, origin=(0, 0), region=self.image_shape)
         return array
 
     @_on_device
@@ -147,10 +142,9 @@ class Image:
             terms.append(term)
         while len(terms) > 1:
             some, total = terms[:_TERMS_PER_LAUNCH], Image(self.device, self.shape, self.dtype, self.buffer_type)
-            memory = dict(
-                zip(("first", "second", "third", "fourth"), (term._memory for term in some * 2), strict=False)
-            )
-            self._launch("add_images", {"count": len(some)}, out=total._memory, **memory)
+            # The kernel reads only the first few.
+            memory = [term._memory for term in (some * 2)[:_TERMS_PER_LAUNCH]]
+            self._launch("add_images", [len(some)], *memory, total._memory)
             terms[:_TERMS_PER_LAUNCH] = [total]
         hold(operator.output_vars("Out")[0], terms[0])
 

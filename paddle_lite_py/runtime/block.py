@@ -22,8 +22,9 @@ def bind_blocks(program: ProgramDesc, scope: Scope, context: Context, kept: Set[
 
     With None, operators run one at a time, and every variable keeps its value.
     """
-    binder = _Binder(program, scope, context, singly=kept is None)
+    binder = _Binder(program, context, singly=kept is None)
     binder.bind(0, scope, kept or frozenset()).finish()
+    context.finish_binding(program)
     return binder.blocks
 
 
@@ -44,11 +45,9 @@ def _with_fewer_ends(descs: list[OpDesc]) -> list[OpDesc]:
 
 
 class _Binder:
-    def __init__(self, program: ProgramDesc, scope: Scope, context: Context, singly: bool) -> None:
+    def __init__(self, program: ProgramDesc, context: Context, singly: bool) -> None:
         self._program, self._context, self._singly = program, context, singly
         self._cells, self._not_tensors = Cells(context.constants), dataflow.non_tensor_names(program)
-        # The context of another device says which operators run there.
-        self._placer = context.placer(program, scope, context) if hasattr(context, "placer") else None
         self.blocks: dict[int, Block] = {}
         # By the index of a loop's body, the steps that need run only once for all its turns.
         self._invariant: dict[int, list[tuple[Block, Step]]] = defaultdict(list)
@@ -57,7 +56,7 @@ class _Binder:
         desc = self._program.blocks[index]
         own = [var for var in desc.vars if not var.persistable]
         variables = [scope.var(var.name) for var in own]
-        running = desc.ops if self._singly or self._placer is not None else _with_fewer_ends(desc.ops)
+        running = desc.ops if self._singly else _with_fewer_ends(desc.ops)
         # The program as saved is the caller's, who may go on editing it.
         create = ops.create if self._singly else ops._create_sharing
         operators = [create(op, scope) for op in running]
@@ -69,7 +68,7 @@ class _Binder:
                 operator._blocks[child] = self.bind(child, scope.new_scope(), shared)
         scheduler = Scheduler(operators, self._cells, self._context, self._not_tensors, self._singly)
         temporary = None if self._singly else {variable for variable in variables if variable.name not in kept}
-        scheduled = list(scheduler.steps() if self._placer is None else self._placer.steps(desc, scheduler, kept))
+        scheduled = list(scheduler.steps())
         arrays = [scope.var(var.name) for var in own if var.kind == "lod_tensor_array"]
         block = Block([step for step, _ in scheduled], scope, self._cells, self._context, temporary, arrays)
         for step, (first, *_) in scheduled:

@@ -115,10 +115,9 @@ class Executor:
             self._context = Context(self.settings.threads, self._constants, twin, low_precision, low_memory)
         else:
             from ..opencl.context import DeviceContext
-            from ..opencl.placement import Placer
 
             context = DeviceContext(self.settings.threads, self._constants, twin, False, low_memory)
-            self._context = context.open(self.settings, Placer)
+            self._context = context.open(self.settings)
         self._blocks: dict[int, Block] = {}
 
     @collector_paused()
@@ -153,7 +152,7 @@ class Executor:
 
         self._run_init_operators()
         if self.settings.device != "cpu":
-            # Placing operators sends their weights. A scope of its own keeps the normal net's variables out of sight.
+            # Binding operators sends their weights. A scope of its own keeps the normal net's variables out of sight.
             bind_blocks(self._desc, self.scope.new_scope(), self._context, frozenset())
         elif self._constants:
             pack_weights(self._desc, self.scope, self._context, shapes or {})

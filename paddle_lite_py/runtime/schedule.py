@@ -27,19 +27,21 @@ class Scheduler:
     def __init__(
         self, operators: list[Operator], cells: Cells, context: Context, not_tensors: Set[str], singly: bool
     ) -> None:
-        self._operators, self.cells, self._context = operators, cells, context
+        self._operators, self._cells, self._context = operators, cells, context
         self._not_tensors, self._singly = not_tensors, singly
-        self.from_shapes = set() if singly else self._find_shape_arithmetic()
+        self._from_shapes = set() if singly else self._find_shape_arithmetic()
 
     def steps(self) -> Iterator[tuple[Step, list[Operator]]]:
-        for span in self.spans():
-            yield self.step(span), span.operators
+        for span in self._spans():
+            yield self._step(span), span.operators
 
-    def step(self, span: Span) -> Step:
+    def _step(self, span: Span) -> Step:
         if span.is_segment:
-            return Segment(span.operators, self.from_shapes, self.cells, self._context)
+            segment = Segment(span.operators, self._from_shapes, self._cells, self._context)
+            segment.offer_to_device()
+            return segment
         (operator,) = span.operators
-        return (OperatorStep if is_plannable(operator) else step_for)(operator, self.cells, self._context)
+        return (OperatorStep if is_plannable(operator) else step_for)(operator, self._cells, self._context)
 
     def _touches_only_tensors(self, operator: Operator) -> bool:
         slots = (*operator.inputs.values(), *operator.outputs.values())
@@ -62,12 +64,12 @@ class Scheduler:
                 known.difference_update(_written(operator))
         return found
 
-    def spans(self) -> Iterator[Span]:
+    def _spans(self) -> Iterator[Span]:
         segment: list[Operator] = []
         # What the segment computes only when it runs.
         computed: set[str] = set()
         for operator in self._operators:
-            joins = operator in self.from_shapes or (is_plannable(operator) and self._touches_only_tensors(operator))
+            joins = operator in self._from_shapes or (is_plannable(operator) and self._touches_only_tensors(operator))
             if segment and not (joins and self._can_follow(segment[-1], operator, computed)):
                 yield Span(segment, True)
                 segment, computed = [], set()
@@ -75,7 +77,7 @@ class Scheduler:
                 yield Span([operator], False)
                 continue
             segment.append(operator)
-            if operator in self.from_shapes:
+            if operator in self._from_shapes:
                 computed.difference_update(_written(operator))
             else:
                 computed.update(_written(operator))
@@ -85,7 +87,7 @@ class Scheduler:
     def _can_follow(self, last: Operator, operator: Operator, computed: Set[str]) -> bool:
         if self._singly or last.attrs.get(LOOP_INVARIANT) != operator.attrs.get(LOOP_INVARIANT):
             return False
-        data_slots = () if operator in self.from_shapes else getattr(operator, "data_slots", ())
+        data_slots = () if operator in self._from_shapes else getattr(operator, "data_slots", ())
         # A plan cannot read what its own segment has yet to compute.
         return computed.isdisjoint(_names_outside(operator, (*data_slots, *operator.shape_only)))
 

@@ -4,6 +4,7 @@
 #include <Python.h>
 
 #include <atomic>
+#include <memory>
 #include <new>
 #include <utility>
 
@@ -14,6 +15,15 @@
 #endif
 
 namespace pl {
+
+// A copy of a buffer's items on a device. It is dropped when the host's change.
+struct Remote {
+  // The host's items are out of date.
+  bool is_newer = false;
+
+  virtual ~Remote() = default;
+  virtual int fetch(char* to) = 0;
+};
 
 struct Buffer {
   std::atomic<int> references{1};
@@ -26,6 +36,7 @@ struct Buffer {
   // For a tensor that grows: its shape so far, which has room to reach `capacity` along `growing_axis`.
   Dims filled;
   Index growing_axis = -1, capacity = 0;
+  std::unique_ptr<Remote> remote;
 };
 
 class BufferRef {
@@ -63,10 +74,10 @@ class BufferRef {
   }
 
   // Needs the GIL.
-  bool borrow(PyObject* owner, char* data) {
+  bool borrow(PyObject* owner, char* data, Index bytes) {
     if (!allocate(0)) return false;
     Py_INCREF(owner);
-    buffer_->owner = owner, buffer_->data = data;
+    buffer_->owner = owner, buffer_->data = data, buffer_->bytes = bytes;
     return true;
   }
 
@@ -78,6 +89,7 @@ class BufferRef {
       Py_DECREF(buffer->owner);
       PyGILState_Release(state);
     }
+    buffer->~Buffer();
     PyMem_RawFree(buffer);
   }
 

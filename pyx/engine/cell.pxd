@@ -7,7 +7,7 @@ cdef class Cell:
     cdef readonly object variable
     cdef readonly bint constant
 
-    cdef int load(self, bint keeps_stand_in=*) except -1
+    cdef int load(self) except -1
     cdef int publish(self) except -1
 
 
@@ -33,7 +33,7 @@ cdef int dtype_code(dtype) except -2
 cdef numpy_dtype(int code)
 cdef tuple tuple_of(const Dims& dims)
 cdef list lod_lists(const Lod& lod)
-cdef int load_array(Value* value, array, lod, bint keeps_stand_in=*) except -1
-cdef int load_held(Value* value, held, bint keeps_stand_in=*) except -1
+cdef int load_array(Value* value, array, lod) except -1
+cdef int load_held(Value* value, held) except -1
 cdef as_array(const Value* value)
 cdef as_held(const Value* value)

@@ -67,8 +67,8 @@ def is_unshared(array):
     return memory.buffer.is_private() and not memory.was_loaded
 
 
-cdef int borrow(Value* value, owner, char* data) except -1:
-    if not value.buffer.borrow(<PyObject*>owner, data):
+cdef int borrow(Value* value, owner, char* data, Index length) except -1:
+    if not value.buffer.borrow(<PyObject*>owner, data, length):
         raise MemoryError
     value.data = data
     return 0
@@ -77,10 +77,10 @@ cdef int borrow(Value* value, owner, char* data) except -1:
 cdef int load_object(Value* value, held) except -1:
     value.clear()
     value.kind = kObject
-    return borrow(value, held, NULL)
+    return borrow(value, held, NULL, 0)
 
 
-cdef int load_array(Value* value, array, lod, bint keeps_stand_in=False) except -1:
+cdef int load_array(Value* value, array, lod) except -1:
     cdef Dims shape
     cdef int dtype = dtype_code(array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="))
     if dtype == kUnknownDType:
@@ -96,13 +96,11 @@ cdef int load_array(Value* value, array, lod, bint keeps_stand_in=False) except 
         (<Memory>array.base).was_loaded = True
     flags = array.flags
     if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
-        if keeps_stand_in and not any(array.strides):
-            return borrow(value, array, NULL)
         array = np.array(array, DTYPES[dtype], order="C")
-    return borrow(value, array, address(array))
+    return borrow(value, array, address(array), value.size * value.item_size)
 
 
-cdef int load_held(Value* value, held, bint keeps_stand_in=False) except -1:
+cdef int load_held(Value* value, held) except -1:
     """`held` is what a variable holds."""
     cdef Value element
     if type(held) is list and all([isinstance(tensor, LoDTensor) for tensor in held]):
@@ -113,7 +111,7 @@ cdef int load_held(Value* value, held, bint keeps_stand_in=False) except -1:
             if element.kind != kUnset:
                 value.set_element(position, element)
     elif (array := array_of(held)) is not None:
-        load_array(value, array, lod_of(held), keeps_stand_in)
+        load_array(value, array, lod_of(held))
     elif held is None or isinstance(held, LoDTensor):
         value.clear()
     else:
@@ -124,6 +122,10 @@ cdef int load_held(Value* value, held, bint keeps_stand_in=False) except -1:
 cdef as_array(const Value* source):
     """An array of the same memory, or a stand-in if there is none."""
     cdef Value* value = <Value*>source
+    if value.has_remote():
+        # Python may write into the array, and may keep it for longer than the device is open.
+        with nogil:
+            value.change_at_home()
     cdef Buffer* buffer = value.buffer.get()
     cdef Dims strides = value.strides()
     shape, dtype = tuple_of(value.shape), DTYPES[value.dtype]
@@ -165,8 +167,8 @@ cdef as_held(const Value* source):
 cdef class Cell:
     """Holds a value where code without the GIL can reach it."""
 
-    cdef int load(self, bint keeps_stand_in=False) except -1:
-        return load_held(&self.tensor, held_by(self.variable), keeps_stand_in)
+    cdef int load(self) except -1:
+        return load_held(&self.tensor, held_by(self.variable))
 
     cdef int publish(self) except -1:
         """Give the value, if there is one, to the variable."""

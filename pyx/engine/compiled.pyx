@@ -30,6 +30,8 @@ cdef class CompiledOperator(Operator):
     strided_slots = ()
     # Input slots of a DynamicOperator that may be unset, or hold something other than a tensor.
     any_kind_slots = ()
+    # Those whose items may be left on a device.
+    anywhere_slots = ()
 
     def __cinit__(self):
         self.method_name = ""
@@ -214,7 +216,7 @@ cdef class DynamicOperator(CompiledOperator):
         """Make an output that starts as `source` and may be written: its very memory, if nothing else can see that."""
         cdef bint private = source.buffer.is_private()
         result.share(source[0])
-        return 0 if private else result.copy_to_own_buffer()
+        return result.change_at_home() if private else result.copy_to_own_buffer()
 
 
 cdef class ControlOperator(CompiledOperator):

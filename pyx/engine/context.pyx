@@ -164,6 +164,16 @@ cdef class Context:
             return kInt8Dots if dots == kInt8Tiles else kBf16Weights
         return dots
 
+    def offload(self, operators):
+        """An Offload that may run some of a segment's operators on another device, or None."""
+
+    def finish_binding(self, program):
+        """Every segment of the program has been offered."""
+
+    cdef int copy_on_device(self, const Loop& loop, Tensor* x, Tensor* y, Index first, bint keeps_y) except -1 nogil:
+        """As the kernel `copy`, to item `first` of y. With `keeps_y`, its other items matter."""
+        return fail("there is no device")
+
     cdef void begin_kernels(self) noexcept:
         """Until `end_kernels`, denormal numbers are zero, and a signal's handler that raises stops the threads."""
         # Python runs handlers on the main thread only.

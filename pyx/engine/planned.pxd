@@ -10,6 +10,9 @@ cdef class PlannedOperator(CompiledOperator):
     cdef int place(self) except -1 nogil
     cdef int load_weights(self) except -1
 
+    cdef void* parameters_address(self) noexcept nogil
+    cdef int check_items(self) except -1 nogil
+
     cdef int make_plan(self) except -1 nogil
     cdef int perform(self) except -1 nogil
     cdef int evaluate_now(self) except -1 nogil

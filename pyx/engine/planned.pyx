@@ -43,6 +43,8 @@ cdef class PlannedOperator(CompiledOperator):
     data_slots = ("X",)
     # The inputs that `load_weights` reads.
     weight_slots = ()
+    # Those of `data_slots` that the host reads even when a device does the work.
+    host_slots = ()
     # Whether each item of a result is an item of an input in `data_slots`, so that symbols can pass through it.
     moves_items = False
 
@@ -56,6 +58,14 @@ cdef class PlannedOperator(CompiledOperator):
 
     cdef int load_weights(self) except -1:
         """Point the kernel's arguments at packed weights, which `prepared` makes once."""
+        return 0
+
+    cdef void* parameters_address(self) noexcept nogil:
+        """Of its `parameters`, for a device's lowering."""
+        return NULL
+
+    cdef int check_items(self) except -1 nogil:
+        """Refuse what `execute` would in the items of `host_slots`, since a device's kernel trusts them."""
         return 0
 
     cdef int attach(self, dict arguments, dict results, Context context) except -1:

@@ -5,47 +5,15 @@ from cpython.ref cimport PyObject
 from libc.string cimport memcmp
 from libcpp.vector cimport vector
 
-from paddle_lite_py.framework.errors import FAULTS
-
-from paddle_lite_py._native.cell cimport Cell, Cells, as_array, as_held, cell_for, lod_lists, numpy_dtype, tuple_of
+from paddle_lite_py._native.cell cimport Cell, Cells, cell_for
 from paddle_lite_py._native.context cimport Context
 from paddle_lite_py._native.image cimport ImageOperator
-from paddle_lite_py._native.kernels cimport Index, Threads
+from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.offload cimport Layout, Offload, Task, allow, kFenced
 from paddle_lite_py._native.operator cimport Operator, has_own_compute
 from paddle_lite_py._native.planned cimport PlannedOperator
-from paddle_lite_py._native.steps cimport Port, Step, attach_or_blame, call_in_scope, take_items, variables_in
-from paddle_lite_py._native.typed cimport dims_from
-from paddle_lite_py._native.values cimport Node, Tensor, TensorPointer, kFloat32, kTensor, kUnset
-
-ctypedef Node* NodePointer
-
-cdef extern from "engine/layout.h" namespace "pl" nogil:
-    const bint kFenced
-    void allow(const void* begin, Index size)
-
-    cdef cppclass Offsets:
-        Index peak
-        Index take(Index size) except +
-        void give_back(Index offset, Index size) except +
-
-    cdef cppclass Chain:
-        void run(float* scratch, Threads&)
-
-    struct Task:
-        int first, count, chain
-
-    cdef cppclass Layout:
-        vector[TensorPointer] computed
-        vector[NodePointer] nodes
-        vector[Task] tasks
-        vector[Chain] chains
-        Index arena_bytes
-
-        void find_roots(Index lanes) except +
-        void arrange(const Threads&, Index l2_bytes, bint saves_memory) except +
-        int allocate(char* arena) except -1
-        void release()
-        void fence(const Task&, char* arena)
+from paddle_lite_py._native.steps cimport Port, Step, attach_or_blame, call_in_scope, variables_in
+from paddle_lite_py._native.values cimport Node, Tensor, TensorPointer, kTensor, kUnset
 
 
 cdef enum Role:
@@ -77,7 +45,8 @@ cdef class Segment(Step):
     cdef dict _ports, _current, _python_cells
     cdef list _own_inputs, _own_outputs
     cdef Layout _layout
-    cdef bint _planned
+    cdef Offload _offload
+    cdef bint _planned, _is_offloaded
 
     def __init__(self, operators, at_plan_time, Cells cells, Context context):
         self.operators, self._cells, self.context = list(operators), cells, context
@@ -87,6 +56,10 @@ cdef class Segment(Step):
         for operator in self.operators:
             written.update(dict.fromkeys(self._add(operator, operator in at_plan_time)))
         self.kills = self.writes = [cells.of(variable) for variable in written]
+
+    def offer_to_device(self):
+        executed = [<object>member.operator for member in self._members if member.role == kExecuted]
+        self._offload = self.context.offload(executed)
 
     cdef list _add(self, Operator operator, bint at_plan_time):
         """Returns the variables that it writes."""
@@ -159,7 +132,10 @@ cdef class Segment(Step):
             self._take_inputs()
             if not self._planned:
                 self._plan()
-            self._execute()
+            if self._is_offloaded:
+                self._offload.execute()
+            else:
+                self._execute()
             self._publish()
         finally:
             self._layout.release()
@@ -190,8 +166,10 @@ cdef class Segment(Step):
             if own.room != room or (room and own.roomy_axis != port.cell.roomy_axis):
                 self._planned = False
             own.share(port.cell[0])
-            take_items(port)
+            if port.needs_dense and own.room:
+                own.copy_to_own_buffer()
         for index in range(self._read_by_plan.size()):
+            self._read_by_plan[index].bring_home()
             self._compare_with_key(self._read_by_plan[index], self._plan_key[index])
         return 0
 
@@ -204,13 +182,19 @@ cdef class Segment(Step):
 
     cdef int _plan(self) except -1 nogil:
         self._plan_operators()
+        self._is_offloaded = self._offload is not None and self._offload.plan(&self._layout)
+        if not self._is_offloaded:
+            self._lay_out()
+        self._planned = True
+        return 0
+
+    cdef int _lay_out(self) except -1 nogil:
         self._layout.find_roots(self.context.kernels.lanes)
         self._layout.arrange(self.context.threads[0], self.context.l2_bytes, self.context.low_memory)
         for node in self._layout.nodes:
             self.context.current = <PyObject*>node.owner
             if not (<PlannedOperator>node.owner).uses_numpy:
                 (<PlannedOperator>node.owner).place()
-        self._planned = True
         return 0
 
     cdef int _plan_operators(self) except -1 nogil:
@@ -243,6 +227,9 @@ cdef class Segment(Step):
         cdef size_t index
         cdef double started
         self.context.current = NULL
+        for index in range(self._inputs.size() if self._layout.tasks.size() else 0):
+            if self._inputs[index].reads_items:
+                self._inputs[index].own.bring_home()
         cdef char* arena = self.context.arena(self._layout.arena_bytes)
         self._layout.allocate(arena)
         try:
@@ -280,110 +267,3 @@ cdef class Segment(Step):
             port.cell.share(port.own[0])
             if not port.own.given:
                 port.cell.buffer = port.own.root.buffer
-
-    def sources(self):
-        """The variables that it reads: all of them, and those whose items a plan depends on."""
-        variables = [(<Cell>cell).variable for cell in self.reads]
-        return variables, [variable for at, variable in enumerate(variables) if self._inputs[at].read_by_plan]
-
-    def outline(self, escaping):
-        """Plan for another back end, from what the scope holds, and run nothing. `escaping` is a set of variables.
-
-        Returns (operator, arguments, results, weights) for each operator with work to do, and (variable, value, LoD)
-        for each variable that escapes. Values are as `_located` gives them. `weights` has, by variable, those that the
-        plan itself has computed. Each operator's `parameters` have the rest.
-        """
-        cdef Cell cell, own
-        self.trim({self._cells.of(variable) for variable in escaping})
-        self._cells.begin_run()
-        try:
-            for cell, own in zip(self.reads, self._own_inputs):
-                cell.load(True)
-                own.tensor.share(cell.tensor)
-            self._plan_operators()
-            self._layout.find_roots(0)
-            return self._located_steps(), self._located_outputs()
-        except FAULTS as error:
-            if self.context.current is NULL:
-                raise
-            raise (<Operator>self.context.current)._failure(error, True) from None
-        finally:
-            self.context.current = NULL
-            self._cells.end_run()
-            for own in self._own_inputs:
-                own.tensor.release()
-
-    cdef dict _cells_by_address(self):
-        cdef Operator operator
-        cells = list(self._current.values()) + self._own_inputs
-        for operator in self.operators:
-            if operator in self._python_cells:
-                cells += self._python_cells[operator][1]
-            else:
-                cells += variables_in(operator._arguments) + variables_in(operator._results)
-        return {<size_t>&(<Cell>cell).tensor: cell for cell in cells}
-
-    cdef list _located_steps(self):
-        cdef PlannedOperator operator
-        cells, steps = self._cells_by_address(), []
-        for node in self._layout.nodes:
-            operator = <PlannedOperator>node.owner
-            data = {slot: operator._arguments[slot] for slot in operator.data_slots if slot in operator._arguments}
-            arguments, results = self._located_slots(data, cells), self._located_slots(operator._results, cells)
-            steps.append((operator, arguments, results, self._computed_weights(operator)))
-        return steps
-
-    cdef dict _computed_weights(self, PlannedOperator operator):
-        cdef Cell cell
-        weights = {}
-        for slot in operator.weight_slots:
-            for cell in operator._arguments.get(slot, ()):
-                if not cell.constant and cell not in self._ports:
-                    weights[cell.variable] = as_held(&cell.tensor)
-        return weights
-
-    cdef list _located_outputs(self):
-        cdef Cell own
-        cells = self._cells_by_address()
-        present = [own for own in self._own_outputs if own.tensor.kind == kTensor]
-        return [(own.variable, self._located(own, cells), lod_lists(own.tensor.lod)) for own in present]
-
-    cdef dict _located_slots(self, dict slots, dict cells):
-        return {
-            slot: [self._located(cell, cells) for cell in listed if (<Cell>cell).tensor.kind == kTensor]
-            for slot, listed in slots.items()
-        }
-
-    cdef tuple _located(self, Cell cell, dict cells):
-        """(shape, dtype, offset in items, pitch, the cell that owns the memory, its size, its source)
-
-        The source is the variable of an input or a constant, the array of a value known at plan time, or None.
-        """
-        cdef Tensor* tensor = &cell.tensor
-        cdef Cell root = cell if tensor.given else cells[<size_t>tensor.root]
-        cdef Index offset = 0 if tensor.given else tensor.root_offset // tensor.item_size
-        source = None
-        if root.tensor.given:
-            source = root.variable if root.constant or root in self._ports else as_array(&root.tensor)
-        return tuple_of(tensor.shape), numpy_dtype(tensor.dtype), offset, tensor.pitch, root, root.tensor.size, source
-
-
-def new_result(shape):
-    """A float32 array in the engine's memory, for another back end to fill. A predictor hands it over uncopied."""
-    cdef Tensor tensor
-    tensor.describe(dims_from(shape), kFloat32)
-    tensor.allocate()
-    return as_array(&tensor)
-
-
-def lay_out(buffers):
-    """Offsets in one arena for buffers given as (size, first step, last step), and the arena's size."""
-    cdef Offsets offsets
-    placed = [0] * len(buffers)
-    events = [(buffer[1 + ends], ends, index) for index, buffer in enumerate(buffers) for ends in (0, 1)]
-    for _, ends, index in sorted(events):
-        if ends:
-            offsets.give_back(placed[index], buffers[index][0])
-        else:
-            placed[index] = offsets.take(buffers[index][0])
-    return placed, offsets.peak

@@ -10,7 +10,7 @@ from paddle_lite_py._native.values cimport Tensor, TensorPointer
 cdef struct Port:
     Tensor* cell
     Tensor* own
-    # Whether the step reads the items; without room between them; to make a plan; and as the last to read them.
+    # Whether the step reads the items on the host; without room between them; to make a plan; and last of all.
     bint reads_items, needs_dense, read_by_plan, last
 
 
@@ -30,13 +30,11 @@ cdef class Step:
 
 cdef class ScopeStep(Step):
     cdef readonly object runner
-    cdef bint _keeps_stand_ins
 
     cdef int _run_with_gil(self) except -1 with gil
 
 
-cdef int take_items(Port* port) except -1 nogil
 cdef int attach_or_blame(CompiledOperator operator, dict arguments, dict results, Context context) except -1
 cdef list variables_in(dict slots)
 cdef list changing_cells(Cells cells, variables)
-cdef int call_in_scope(Context context, action, list given, list taken, list touched, bint keeps_stand_ins=*) except -1
+cdef int call_in_scope(Context context, action, list given, list taken, list touched) except -1

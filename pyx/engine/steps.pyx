@@ -8,7 +8,7 @@ from paddle_lite_py.framework.errors import FAULTS
 
 from paddle_lite_py._native.cell cimport Cell, as_held, cell_for
 from paddle_lite_py._native.compiled cimport DynamicOperator
-from paddle_lite_py._native.values cimport fail, kTensor, kUnset
+from paddle_lite_py._native.values cimport kTensor, kUnset
 
 
 cdef class Step:
@@ -42,19 +42,17 @@ cdef int attach_or_blame(CompiledOperator operator, dict arguments, dict results
         raise operator._failure(error) from error
 
 
-cdef int take_items(Port* port) except -1 nogil:
+cdef int _take_items(Port* port) except -1 nogil:
     """Once the step has its own copy of a tensor, make the items readable."""
     cdef Tensor* own = port.own
-    if port.reads_items and own.data is NULL and own.size:
-        fail("a tensor of shape {} has stayed on the device", own.shape)
+    if port.reads_items:
+        own.bring_home()
     if port.needs_dense and own.room:
         own.copy_to_own_buffer()
     return 0
 
 
-cdef int call_in_scope(
-    Context context, action, list given, list taken, list touched, bint keeps_stand_ins=False
-) except -1:
+cdef int call_in_scope(Context context, action, list given, list taken, list touched) except -1:
     """Call `action` with the `given` cells' values in their variables, and then load the `taken` cells from theirs.
 
     Any other variable that is `touched` starts empty. All get their old values back.
@@ -70,7 +68,7 @@ cdef int call_in_scope(
             hold(cell.variable, as_held(&cell.tensor))
         action()
         for cell in taken:
-            cell.load(keeps_stand_ins)
+            cell.load()
     finally:
         for variable, held in before.items():
             hold(variable, held)
@@ -80,13 +78,10 @@ cdef int call_in_scope(
 
 
 cdef class ScopeStep(Step):
-    """Python code that reads and writes variables: `runner.run()`. It has the GIL for its own length.
+    """Python code that reads and writes variables: `runner.run()`. It has the GIL for its own length."""
 
-    With `keeps_stand_ins`, an array without strides stands for a tensor that is on a device.
-    """
-
-    def __init__(self, runner, reads, writes, Cells cells, Context context, bint keeps_stand_ins=False):
-        self.runner, self.context, self._keeps_stand_ins = runner, context, keeps_stand_ins
+    def __init__(self, runner, reads, writes, Cells cells, Context context):
+        self.runner, self.context = runner, context
         self.reads, self.writes = changing_cells(cells, reads), changing_cells(cells, writes)
         self.kills = self.writes
 
@@ -97,8 +92,8 @@ cdef class ScopeStep(Step):
         profile = self.context.profile
         cdef double started = self.context.clock()
         cdef Py_ssize_t recorded = 0 if profile is None else len(profile)
-        call_in_scope(self.context, self.runner.run, self.reads, self.writes, [], self._keeps_stand_ins)
-        # Blocks and devices record their own work.
+        call_in_scope(self.context, self.runner.run, self.reads, self.writes, [])
+        # Blocks record their own work.
         if profile is not None and len(profile) == recorded:
             self.record([self.runner], started)
         return 0
@@ -141,6 +136,7 @@ cdef class DynamicStep(Step):
         cdef Cell own = cell_for(cell.variable)
         cdef bint reads_items = slot not in self.operator.shape_only
         cdef bint needs_dense = reads_items and slot not in self.operator.strided_slots
+        reads_items = reads_items and slot not in self.operator.anywhere_slots
         self._inputs.push_back(Port(&cell.tensor, &own.tensor, reads_items, needs_dense, False, False))
         self._sources.append(cell)
         return own
@@ -181,7 +177,7 @@ cdef class DynamicStep(Step):
                 return self.operator.refuse_non_tensors()
         for index in range(self._inputs.size()):
             if self._inputs[index].own.kind == kTensor:
-                take_items(&self._inputs[index])
+                _take_items(&self._inputs[index])
         self.operator.uses_numpy = False
         self.operator.execute()
         for index in range(self._outputs.size()):

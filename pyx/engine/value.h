@@ -84,8 +84,28 @@ struct Value {
     return dense_strides(spans);
   }
 
+  bool has_remote() const { return buffer.get() && buffer.get()->remote; }
+  bool is_only_on_device() const { return has_remote() && buffer.get()->remote->is_newer; }
+
+  // Before the host reads the items.
+  int bring_home() const {
+    if (!is_only_on_device()) return 0;
+    if (buffer.get()->remote->fetch(buffer.get()->data) < 0) return -1;
+    buffer.get()->remote->is_newer = false;
+    return 0;
+  }
+
+  // Before the host, or a device that has them, writes the items.
+  int change_at_home() const {
+    if (bring_home() < 0) return -1;
+    if (has_remote()) buffer.get()->remote.reset();
+    return 0;
+  }
+  void change_on_device() const { buffer.get()->remote->is_newer = true; }
+
   // Moves the items of a tensor with room, or of one whose memory is not its own, into a new dense buffer.
   int copy_to_own_buffer() {
+    if (bring_home() < 0) return -1;
     const Index rows = room ? shape.product(0, roomy_axis) : 1;
     const Index row_bytes = size ? size / rows * item_size : 0;
     const Index source_row_bytes = room * shape.product(roomy_axis + 1) * item_size;

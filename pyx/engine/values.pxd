@@ -76,7 +76,7 @@ cdef extern from "engine/buffer.h" namespace "pl" nogil:
         Buffer* get()
         bint is_private()
         bint allocate(Index bytes)
-        bint borrow(PyObject* owner, char* data)
+        bint borrow(PyObject* owner, char* data, Index bytes)
         void reset()
 
 
@@ -109,6 +109,11 @@ cdef extern from "engine/value.h" namespace "pl" nogil:
         int allocate() except -1
         int allocate_bytes(Index bytes) except -1
         Dims strides()
+        bint has_remote()
+        bint is_only_on_device()
+        int bring_home() except -1
+        int change_at_home() except -1
+        void change_on_device()
         int copy_to_own_buffer() except -1
         bint has_items()
         Index whole(Index at)
@@ -129,8 +134,8 @@ cdef extern from "engine/value.h" namespace "pl" nogil:
         Tensor* base
         Tensor* root
         Index offset, root_offset
-        int users
-        cpp_bool given, escapes, shares_pitch, on_heap
+        int users, last_step
+        cpp_bool given, escapes, shares_pitch, on_heap, in_chain
         int offered, storage
         float step
 

@@ -8,7 +8,7 @@
 //   clamp(x, low, high)      which passes a NaN on
 //   relu(x)                  which is 0 for NaN, as in Paddle
 //
-// The cheap ones come first. Those up to kLeaky run on a CPU's accumulators, and those up to kRamp inline on a GPU.
+// The cheap ones come first. Those up to kLeaky run on a CPU's accumulators, and those up to kHardGate inline on a GPU.
 #pragma once
 
 // clang-format off

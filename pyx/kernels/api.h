@@ -279,6 +279,8 @@ struct Recurrence {
   X(void, activate, (const Activation&, const float* x, float* y, Index count, Threads&))                           \
   X(void, binary, (int kind, const Loop&, const float* x, const float* y, float* out, const Activation&, Threads&)) \
   X(void, copy, (const Loop&, Index item_size, const void* from, void* to, Threads&))                               \
+  X(void, floats_to_halves, (const float* from, uint16_t* to, Index count))                                         \
+  X(void, halves_to_floats, (const uint16_t* from, float* to, Index count))                                         \
   X(Index, reduce_scratch, (const Axis&))                                                                           \
   X(void, reduce, (int kind, const Axis&, const float* x, float* y, float* scratch, Threads&))                      \
   X(Index, recurrence_scratch, (const Recurrence&, Index sequences))                                                \

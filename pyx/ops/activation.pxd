@@ -1,10 +1,5 @@
 from paddle_lite_py._native.kernels cimport Activation, Epilogue
-
-
-# What follows a sum of products and its bias.
-cdef struct Finish:
-    Activation activation
-    bint residual_last
+from paddle_lite_py._native.parameters cimport Finish
 
 
 cdef inline Epilogue epilogue_of(Finish finish) noexcept nogil:

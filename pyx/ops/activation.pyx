@@ -15,6 +15,7 @@ from paddle_lite_py.framework import Error
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native cimport transformer as t
 from paddle_lite_py._native.items cimport IntegerFunction
+from paddle_lite_py._native.parameters cimport GateParameters
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.storage cimport gives_bytes
 from paddle_lite_py._native.values cimport (
@@ -136,6 +137,9 @@ cdef class Unary(PlannedOperator):
     cdef Tensor* x
     cdef Tensor* y
     cdef IntegerFunction for_integers
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def form(self):
         return FORMS[self.type](self.attrs.get)
@@ -276,11 +280,6 @@ cdef class RoundToLevels(Unary):
         return IDENTITY
 
 
-cdef struct GateParameters:
-    Activation activation
-    bint gates_first
-
-
 cdef class Gate(PlannedOperator):
     """The epilogue of one half of each row, times the other half. The first holds the gates if `gates_first` is set."""
 
@@ -288,6 +287,9 @@ cdef class Gate(PlannedOperator):
     cdef t.Gate args
     cdef Tensor* x
     cdef Tensor* y
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.parameters.activation = self.args.activation = fused_activation(self.attrs)

@@ -14,6 +14,7 @@ from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.matrices cimport (
     MatrixStrides, View, broadcast_batch, broadcast_strides, permute, set_strides, strides_of, view_of,
 )
+from paddle_lite_py._native.parameters cimport AttentionParameters, MaskParameters, RotaryParameters
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.typed cimport dims_from
 from paddle_lite_py._native.values cimport (
@@ -66,25 +67,6 @@ cdef void _split_stride(MatrixStrides* strides, Index axis, Index outer, Index i
     strides.batch[axis], strides.batch[axis + 1] = stride * outer, stride * inner
 
 
-cdef struct MaskParameters:
-    int effect
-    float fill
-    bint is_band
-    Index low, high
-    MatrixStrides values
-
-
-cdef struct AttentionParameters:
-    k.Batch batch
-    Index queries, length, depth, value_depth
-    MatrixStrides q, keys, values, out
-    # Where in its tensor each of q, keys and values starts.
-    Index offsets[3]
-    float alpha
-    int mask_count
-    MaskParameters masks[3]
-
-
 cdef class Attention(PlannedOperator):
     """transpose(softmax(masked(alpha * Q' K')) V', out_axes)
 
@@ -111,6 +93,9 @@ cdef class Attention(PlannedOperator):
     data_slots = ("Q", "K", "V", "Mask")
     strided_slots = ("K", "V")
     lod_from = "Q"
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.q.part, self.keys.part, self.values.part = self.dims("q_part"), self.dims("k_part"), self.dims("v_part")
@@ -332,12 +317,6 @@ cdef _permuted(array, Dims axes):
     return array.transpose(*left_out, *tuple_of(axes))[(0,) * len(left_out)]
 
 
-cdef struct RotaryParameters:
-    k.Batch batch
-    Index rows, half
-    MatrixStrides x, cos, sin, out
-
-
 cdef class Rotary(PlannedOperator):
     """X' * Cos + concat(-second, first) * Sin, where X' is X transposed by `axes`, and has those two halves."""
 
@@ -351,6 +330,9 @@ cdef class Rotary(PlannedOperator):
     cdef View view
 
     data_slots = ("X", "Cos", "Sin")
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.axes = dims_from(self.ints("axes", default=[]))

@@ -12,16 +12,11 @@ from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.activation cimport Finish, finish_array, fused_activation
 from paddle_lite_py._native.image cimport ImageOperator, bind_image, describe_image
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.parameters cimport BlendParameters, JoinParameters
 from paddle_lite_py._native.storage cimport offer_result
 from paddle_lite_py._native.values cimport (
     Dims, Tensor, TensorPointer, broadcast, dims_of, fail, optional_floats, plus, times,
 )
-
-
-cdef struct BlendParameters:
-    float gate_offset
-    Index repeat_y, repeat_x
-    k.Activation activation
 
 
 cdef int _enlarged_shape(Tensor* image, Index down, Index across, Dims& shape) except -1 nogil:
@@ -53,6 +48,9 @@ cdef class Blend(ImageOperator):
     data_slots = ("X", "Gate", "Addend")
     weight_slots = ("PostScale", "PostShift")
     _infers_from_any = False
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def __cinit__(self):
         self.stage = &self.blend
@@ -133,10 +131,6 @@ cdef class Blend(ImageOperator):
         self.set_output("Out", finish_array(Finish(self.parameters.activation, False), y, None, self))
 
 
-cdef struct JoinParameters:
-    Index position
-
-
 cdef struct Repeats:
     Index down, across
 
@@ -156,6 +150,9 @@ cdef class JoinEnlarged(ImageOperator):
 
     data_slots = ("X", "Others")
     _infers_from_any = False
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def __cinit__(self):
         self.stage = &self.join

@@ -16,6 +16,7 @@ from paddle_lite_py._native.values cimport Tensor, TensorPointer, fail, kTensor,
 cdef Index single(Tensor* tensor, const char* slot) except? -1 nogil:
     if tensor.kind != kTensor or tensor.size != 1 or tensor.data is NULL:
         fail("input {} must hold one value", slot)
+    tensor.bring_home()
     return tensor.whole(0)
 
 
@@ -106,7 +107,7 @@ cdef class Assign(DynamicOperator):
     cdef Tensor* x
     cdef Tensor* y
 
-    any_kind_slots = strided_slots = ("X",)
+    any_kind_slots = anywhere_slots = strided_slots = ("X",)
     _infers_from_any = True
 
     def _infer(self):
@@ -128,7 +129,7 @@ cdef class Selection(DynamicOperator):
     cdef Tensor* mask
     cdef vector[TensorPointer] sources, targets
 
-    any_kind_slots = strided_slots = ("X",)
+    any_kind_slots = anywhere_slots = strided_slots = ("X",)
     _infers_from_any = True
 
     cdef int connect(self) except -1:

@@ -18,6 +18,7 @@ from paddle_lite_py._native.image cimport (
     ImageOperator, Padding, apply_padding, bind_image, describe_image, identity_window,
 )
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.parameters cimport ConvParameters
 from paddle_lite_py._native.planned cimport aligned_floats, float_address
 from paddle_lite_py._native.storage cimport agree_on_storage, multiplies_bf16, multiplies_levels
 from paddle_lite_py._native.values cimport (
@@ -41,12 +42,6 @@ cdef Index MOST_PHASES = 1 << 16
 cdef Index LEAST_NARROW_DEPTH = 48
 
 
-cdef struct ConvParameters:
-    k.Window rows, columns
-    Index groups
-    Finish finish
-
-
 cdef class Convolution(ImageOperator):
     cdef readonly ConvParameters parameters
     cdef Padding row_padding, column_padding
@@ -56,6 +51,9 @@ cdef class Convolution(ImageOperator):
 
     lod_from = "Input"
     weight_slots = ("Filter", "WeightScale", "Bias")
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         cdef ConvParameters* given = &self.parameters

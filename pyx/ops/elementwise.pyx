@@ -16,6 +16,7 @@ from paddle_lite_py._native.activation cimport activate_array, fused_activation
 from paddle_lite_py._native.cell cimport numpy_dtype, tuple_of
 from paddle_lite_py._native.items cimport Mapping, Row, RowKernel, add_kernel, check_divisor, integer_kernel
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.parameters cimport AffineParameters, BinaryParameters
 from paddle_lite_py._native.planned cimport PlannedOperator, float_address
 from paddle_lite_py._native.values cimport (
     Dims, Tensor, TensorPointer, align_shapes, broadcast, differ, either, extents_of, fail, kFloat32, loop_over,
@@ -42,13 +43,6 @@ cdef dict BINARY = {
 }
 
 
-cdef struct BinaryParameters:
-    int kind
-    # The operands' shapes at the rank of the result.
-    k.Batch x_shape, y_shape
-    k.Activation activation
-
-
 cdef class Binary(PlannedOperator):
     """Also takes an epilogue."""
 
@@ -62,6 +56,9 @@ cdef class Binary(PlannedOperator):
     cdef Mapping for_integers
 
     data_slots = ("X", "Y")
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.parameters.kind, self.parameters.activation = BINARY[self.type][0], fused_activation(self.attrs)
@@ -250,11 +247,6 @@ cdef class Sum(PlannedOperator):
         self.set_output("Out", functools.reduce(np.add, [array for array in self.input_list("X") if array.size]))
 
 
-cdef struct AffineParameters:
-    Index axis
-    k.Activation activation
-
-
 cdef class AffineChannel(PlannedOperator):
     """X * Scale + Bias for each channel. Also takes an epilogue."""
 
@@ -271,6 +263,9 @@ cdef class AffineChannel(PlannedOperator):
 
     output_slot = "Out"
     weight_slots = ("Scale", "Bias", "Mean", "Variance")
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.identity, self.parameters.activation = fused_activation({}), fused_activation(self.attrs)

@@ -7,22 +7,9 @@ from paddle_lite_py._native.operator import register
 from paddle_lite_py._native.cell cimport address, tuple_of
 from paddle_lite_py._native.kernels cimport Index, Threads
 from paddle_lite_py._native.planned cimport PlannedOperator
+from paddle_lite_py._native.point_sampling cimport PointSampling, kBorder, kReflection, kZeros, sample_points
 from paddle_lite_py._native.typed cimport dims_from
 from paddle_lite_py._native.values cimport Dims, Tensor, differ, fail, kFloat32, kFloat64
-
-
-cdef extern from "ops/point_sampling.h" namespace "pl" nogil:
-    enum:
-        kZeros, kBorder, kReflection
-
-    struct PointSampling:
-        int rank
-        Index sizes[3]
-        Index batch, channels, count
-        bint normalized, align_corners, nearest
-        int outside
-
-    void sample_points[T](const PointSampling&, const T* images, const T* points, T* out, Threads*)
 
 
 cdef dict PADDING_MODES = {"zeros": kZeros, "border": kBorder, "reflection": kReflection}
@@ -70,18 +57,21 @@ def sample_planes(images, points):
 
 
 cdef class GridSampler(PlannedOperator):
-    cdef PointSampling how
+    cdef readonly PointSampling parameters
     cdef Tensor* x
     cdef Tensor* grid
     cdef Tensor* y
 
     data_slots = ("X", "Grid")
 
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
+
     def prepare(self):
-        self.how.normalized = True
-        self.how.align_corners = self.attr("align_corners", True)
-        self.how.nearest = self.choice("mode", "bilinear", ("bilinear", "nearest")) == "nearest"
-        self.how.outside = PADDING_MODES[self.choice("padding_mode", "zeros", tuple(PADDING_MODES))]
+        self.parameters.normalized = True
+        self.parameters.align_corners = self.attr("align_corners", True)
+        self.parameters.nearest = self.choice("mode", "bilinear", ("bilinear", "nearest")) == "nearest"
+        self.parameters.outside = PADDING_MODES[self.choice("padding_mode", "zeros", tuple(PADDING_MODES))]
 
     cdef int connect(self) except -1:
         self.x, self.grid, self.y = self.argument("X"), self.argument("Grid"), self.result("Output")
@@ -91,7 +81,7 @@ cdef class GridSampler(PlannedOperator):
         cdef Dims shape
         if self.grid.shape.rank != self.x.shape.rank:
             fail("Grid has rank {}, but X has rank {}", self.grid.shape.rank, self.x.shape.rank)
-        _describe(&self.how, self.x.shape, self.grid.shape, &shape)
+        _describe(&self.parameters, self.x.shape, self.grid.shape, &shape)
         return self.declare(self.y, shape, self.x.dtype)
 
     cdef int plan(self) except -1 nogil:
@@ -99,7 +89,7 @@ cdef class GridSampler(PlannedOperator):
 
     cdef int execute(self) except -1 nogil:
         cdef Threads* threads = self.context.threads
-        _sample(self.how, self.x.item_size, self.x.data, self.grid.data, self.y.data, threads)
+        _sample(self.parameters, self.x.item_size, self.x.data, self.grid.data, self.y.data, threads)
         return 0
 
 

@@ -12,7 +12,8 @@ from paddle_lite_py._native.kernels cimport Index, Loop
 from paddle_lite_py._native.slicing cimport Range, resolve_range
 from paddle_lite_py._native.typed cimport dims_from
 from paddle_lite_py._native.values cimport (
-    Buffer, Dims, Numbers, Tensor, TensorPointer, Value, axis_of, dense_strides, fail, kUnset, loop_over, repeated,
+    Buffer, Dims, Numbers, Tensor, TensorPointer, Value, axis_of, dense_strides, fail, kFloat32, kUnset, loop_over,
+    repeated,
 )
 
 # A tensor that has to move gets this many times the room that it needs, so that each item moves about once in all.
@@ -31,7 +32,7 @@ cdef class Append(DynamicOperator):
     cdef Numbers axis
     cdef Joined joined
 
-    strided_slots = ("X",)
+    anywhere_slots = strided_slots = ("X",)
     _infers_from_any = True
 
     cdef int connect(self) except -1:
@@ -68,9 +69,17 @@ cdef class Append(DynamicOperator):
             out.roomy_axis, out.room = axis, out.buffer.get().capacity
         return self.copy_parts(in_place)
 
+    cdef bint stays_on_device(self) noexcept nogil:
+        for part in self.parts:
+            if part.size and part.dtype == kFloat32 and part.is_only_on_device():
+                return True
+        return False
+
     cdef int copy_parts(self, bint skips_first) except -1 nogil:
         cdef Index axis = self.joined.axis, size = self.out.item_size
+        cdef bint on_device = self.stays_on_device()
         cdef char* target = self.out.data
+        self.method_name = "opencl map" if on_device else ""
         cdef Tensor* part
         cdef Dims strides
         cdef Loop loop
@@ -83,7 +92,11 @@ cdef class Append(DynamicOperator):
             loop.dims[axis] = part.shape[axis] if strides.rank else 1
             for each in range(strides.rank):
                 loop.strides[1][each] = strides[each]
-            if position or not skips_first:
+            if on_device and (position or not skips_first):
+                self.context.copy_on_device(loop, part, self.out, (target - self.out.data) // size, skips_first)
+            elif position or not skips_first:
+                part.bring_home()
+                self.out.change_at_home()
                 self.kernels.copy(loop, size, part.data, target, self.context.threads[0])
             target += loop.dims[axis] * loop.strides[0][axis] * size
         return 0

@@ -11,22 +11,12 @@ from paddle_lite_py._native.operator import register
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.image cimport ImageOperator
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.parameters cimport ResizeParameters, Taps
 from paddle_lite_py._native.values cimport Dims, Numbers, Tensor, fail, kUnknown, known
 
 # Positions are computed in float32, which counts exactly up to here.
 cdef Index LONGEST_RESULT = 1 << 24
 cdef Index LONGEST_INPUT = <Index>1 << 31
-
-
-# For each output position along one axis, which inputs it reads and their weights, in Paddle's float32 steps.
-cdef struct Taps:
-    vector[int32_t] positions
-    vector[float] weights
-
-
-cdef struct ResizeParameters:
-    Index taps
-    Taps axes[3]
 
 
 cdef int _fill_taps(
@@ -87,6 +77,9 @@ cdef class Interpolation(ImageOperator):
     cdef vector[double] scales
 
     _infers_from_any = False
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def __cinit__(self):
         self.stage = &self.resize

@@ -9,6 +9,7 @@ from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework.access import held_by
 
 from paddle_lite_py._native.kernels cimport Loop, kFloats
+from paddle_lite_py._native.parameters cimport PartitionParameters
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.values cimport (
     Tensor, differ, dims_of, either, fail, give_up, kUnknown, kUnknownDType, kUnknownRank, known, over, plus,
@@ -23,11 +24,6 @@ cdef struct Part:
     Index offset, columns
 
 
-cdef struct PartitionParameters:
-    Index rows
-    bint gathers
-
-
 cdef class Partition(PlannedOperator):
     """A whole and its parts, each seen as a matrix with a row for each position before the axis."""
 
@@ -39,6 +35,9 @@ cdef class Partition(PlannedOperator):
     cdef bint on_last_axis
 
     moves_items = True
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     cdef int plan_parts(self, Index axis, bint on_last_axis) except -1 nogil:
         cdef Index offset = 0, columns

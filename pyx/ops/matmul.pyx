@@ -71,6 +71,9 @@ cdef class Fc(PlannedOperator):
     lod_from = "Input"
     weight_slots = ("W", "WeightScale", "Bias", "PostScale", "PostShift")
 
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
+
     def prepare(self):
         attrs = self.attrs
         if self.choice("activation_type", "", ("", "relu")):

@@ -5,17 +5,13 @@ from paddle_lite_py._native.operator import register
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.image cimport ImageOperator, Padding, apply_padding, check_window_pair, identity_window
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.parameters cimport PoolParameters
 from paddle_lite_py._native.values cimport Dims, Numbers, kUnknown, known, over, plus
 
 
 # Narrow kernels write whole vectors to their line of scratch.
 cdef Index LINE_SLACK = 32
 cdef Index CHANNELS_TO_A_PART = 64
-
-
-cdef struct PoolParameters:
-    k.Window rows, columns
-    bint is_global, average, exclusive, adaptive
 
 
 cdef inline bint _covers(k.Window window, Index size) noexcept nogil:
@@ -33,6 +29,9 @@ cdef class Pool2d(ImageOperator):
     cdef bint declared_global, rounds_up
     cdef Numbers kernel_size
     cdef Padding row_padding, column_padding
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def __cinit__(self):
         self.stage = &self.pool

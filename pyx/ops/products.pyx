@@ -9,6 +9,7 @@ from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.matrices cimport (
     MatrixStrides, View, broadcast_batch, insert_axis, set_strides, strides_of, view_of,
 )
+from paddle_lite_py._native.parameters cimport MatmulParameters
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.values cimport Dims, Tensor, dense_strides, differ, dims_of, extents_of, fail
 
@@ -17,13 +18,6 @@ cdef void _transpose(View* view) noexcept nogil:
     cdef Index rows = view.dims[-2], row_stride = view.strides[-2]
     view.dims[-2], view.strides[-2] = view.dims[-1], view.strides[-1]
     view.dims[-1], view.strides[-1] = rows, row_stride
-
-
-cdef struct MatmulParameters:
-    k.Batch batch
-    Index m, n, k
-    MatrixStrides a, b, c
-    float alpha
 
 
 cdef class Matmul(PlannedOperator):
@@ -38,6 +32,9 @@ cdef class Matmul(PlannedOperator):
 
     data_slots = ("X", "Y")
     strided_slots = ("Y",)
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.transpose_x = self.attr("trans_x", False) or self.attr("transpose_X", False)

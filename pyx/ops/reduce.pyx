@@ -13,6 +13,7 @@ from paddle_lite_py._native.activation cimport fused_activation
 from paddle_lite_py._native.cell cimport numpy_dtype
 from paddle_lite_py._native.items cimport RowKernel, cast_kernel, map_items, span_axes
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.parameters cimport LayerNormParameters, ReductionParameters
 from paddle_lite_py._native.planned cimport PlannedOperator, float_address
 from paddle_lite_py._native.values cimport (
     Dims, Numbers, Tensor, Value, axis_of, dims_of, kBool, kFloat32, kInt32, kInt64, kUnknownDType, optional_floats,
@@ -44,11 +45,6 @@ cdef dict REDUCTIONS = {
 }
 
 
-cdef struct ReductionParameters:
-    int kind
-    k.Axis axis
-
-
 cdef class Reduction(PlannedOperator):
     cdef readonly ReductionParameters parameters
     cdef Tensor* x
@@ -61,6 +57,9 @@ cdef class Reduction(PlannedOperator):
     # Where there is no SIMD kernel. The input is first cast, unless it has the type of the result.
     cdef FoldKernel fold
     cdef RowKernel cast
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.parameters.kind = REDUCTIONS[self.type][0]
@@ -190,6 +189,9 @@ cdef class AlongAxis(PlannedOperator):
 cdef class Softmax(AlongAxis):
     cdef readonly k.Axis parameters
 
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
+
     cdef int plan(self) except -1 nogil:
         self.parameters = span_axes(self.x.shape, self.axis, self.axis + 1)
         return 0 if self.x.shape.rank and self.takes_floats() else self.use_numpy()
@@ -211,10 +213,13 @@ def log_softmax(x, axis):
 
 
 cdef class LogSoftmax(AlongAxis):
-    cdef k.Axis span
+    cdef readonly k.Axis parameters
     # Takes one number for each row from the items of that row.
     cdef k.Loop by_rows
     cdef k.Activation identity, limited, exponential
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.identity = self.limited = fused_activation({})
@@ -224,7 +229,7 @@ cdef class LogSoftmax(AlongAxis):
     cdef int plan(self) except -1 nogil:
         cdef k.Axis span = span_axes(self.x.shape, self.axis, self.axis + 1)
         cdef k.Loop* loop = &self.by_rows
-        self.span, loop.rank = span, 3
+        self.parameters, loop.rank = span, 3
         loop.dims[0], loop.dims[1], loop.dims[2] = span.outer, span.length, span.inner
         for operand in range(3):
             loop.strides[operand][0] = span.inner if operand == 2 else span.length * span.inner
@@ -234,15 +239,15 @@ cdef class LogSoftmax(AlongAxis):
         return 0 if self.x.shape.rank and self.takes_floats() else self.use_numpy()
 
     cdef int execute(self) except -1 nogil:
-        cdef Index row, rows = self.span.outer * self.span.inner
+        cdef Index row, rows = self.parameters.outer * self.parameters.inner
         cdef float* y = self.y.floats()
         cdef float* weights = self.node.scratch
         cdef float* totals = weights + self.x.size
         cdef k.Threads* threads = self.context.threads
-        self.kernels.reduce(k.kMax, self.span, self.x.floats(), totals, totals + rows, threads[0])
+        self.kernels.reduce(k.kMax, self.parameters, self.x.floats(), totals, totals + rows, threads[0])
         self.kernels.binary(k.kSubtract, self.by_rows, self.x.floats(), totals, y, self.limited, threads[0])
         self.kernels.activate(self.exponential, y, weights, self.x.size, threads[0])
-        self.kernels.reduce(k.kSum, self.span, weights, totals, totals + rows, threads[0])
+        self.kernels.reduce(k.kSum, self.parameters, weights, totals, totals + rows, threads[0])
         for row in range(rows):
             totals[row] = logf(totals[row])
         self.kernels.binary(k.kSubtract, self.by_rows, y, totals, y, self.identity, threads[0])
@@ -251,12 +256,6 @@ cdef class LogSoftmax(AlongAxis):
     def compute_general(self):
         x = self.input("X")
         self.set_output("Out", log_softmax(x, self.axis) if x.ndim else np.zeros_like(x))
-
-
-cdef struct LayerNormParameters:
-    Index rows, length
-    float epsilon
-    bint centered
 
 
 cdef class LayerNorm(PlannedOperator):
@@ -272,6 +271,9 @@ cdef class LayerNorm(PlannedOperator):
     cdef object scale, bias
 
     weight_slots = ("Scale", "Bias")
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.first_axis, self.parameters.epsilon = self.attr("begin_norm_axis", 1), self.attr("epsilon", 1e-5)

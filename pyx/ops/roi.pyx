@@ -14,6 +14,7 @@ from paddle_lite_py.ops._operands import positive
 
 from paddle_lite_py._native.detection cimport ImageRows, Reals, real
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.parameters cimport RoiParameters
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.values cimport Dims, Tensor, differ, dims_of, fail, kFloat32, kInt64
 
@@ -121,13 +122,22 @@ cdef int add_spans(
 
 
 cdef class RoiAlign(RoiOperator):
-    cdef bint aligned
-    cdef Index samples
+    cdef readonly RoiParameters parameters
+
+    host_slots = ("ROIs", "RoisNum", "RoisLod")
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         RoiOperator.prepare(self)
-        self.aligned = self.attr("aligned", False)
-        self.samples = few_enough("sampling_ratio", self.attr("sampling_ratio", -1))
+        self.parameters.scale, self.parameters.aligned = self.scale, self.attr("aligned", False)
+        self.parameters.samples = few_enough("sampling_ratio", self.attr("sampling_ratio", -1))
+
+    cdef int check_items(self) except -1 nogil:
+        check_regions(self, <const float*>self.rois.data)
+        self.parameters.offsets = self.images.offsets
+        return 0
 
     cdef int execute(self) except -1 nogil:
         if self.x.dtype == kFloat32:
@@ -139,7 +149,8 @@ cdef int align_images(RoiAlign op, const floating* x, floating* out) except -1 n
     cdef Reals[floating] roi_items
     cdef const floating* rois = roi_items.of(op.rois)
     cdef Index image, region, axis, first, last, region_size = op.out.shape.product(1)
-    cdef floating scale = op.scale, shift = 0.5 if op.aligned else 0
+    cdef floating scale = op.scale, shift = 0.5 if op.parameters.aligned else 0
+    cdef Index samples = op.parameters.samples
     cdef floating[2] starts, sizes
     cdef vector[Span] down, across
     cdef vector[floating] weights
@@ -154,11 +165,11 @@ cdef int align_images(RoiAlign op, const floating* x, floating* out) except -1 n
             for axis in range(2):
                 starts[axis] = rois[4 * region + axis] * scale - shift
                 sizes[axis] = rois[4 * region + 2 + axis] * scale - shift - starts[axis]
-                if not op.aligned:
+                if not op.parameters.aligned:
                     sizes[axis] = max(sizes[axis], 1)
-            add_spans(down, weights, starts[1], sizes[1], op.rows, op.samples, op.x.shape[2])
-            add_spans(across, weights, starts[0], sizes[0], op.columns, op.samples, op.x.shape[3])
-            if op.samples <= 0 and (sizes[0] <= 0 or sizes[1] <= 0):
+            add_spans(down, weights, starts[1], sizes[1], op.rows, samples, op.x.shape[2])
+            add_spans(across, weights, starts[0], sizes[0], op.columns, samples, op.x.shape[3])
+            if samples <= 0 and (sizes[0] <= 0 or sizes[1] <= 0):
                 # A region with no area has no samples, and Paddle's mean of none is NaN.
                 fill_n(out + region * region_size, region_size, <floating>NAN)
         weigh_bins(op, x + image * op.x.shape.product(1), down, across, weights.data(), out + first * region_size)

@@ -12,6 +12,7 @@ from paddle_lite_py.framework.access import array_of, held_by, hold, lod_of
 
 from paddle_lite_py._native.cell cimport tuple_of
 from paddle_lite_py._native.kernels cimport kMaxRank
+from paddle_lite_py._native.parameters cimport Block, LookupParameters
 from paddle_lite_py._native.reshape cimport resolve_shape
 from paddle_lite_py._native.typed cimport dims_from
 from paddle_lite_py._native.values cimport (
@@ -27,6 +28,9 @@ cdef class StridedView(PlannedOperator):
 
     strided_slots = ("X", "Input")
     moves_items = True
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     cdef int connect(self) except -1:
         self.x, self.y = self.argument(self.data_slots[0]), self.result("Out")
@@ -269,11 +273,6 @@ cdef class Slice(StridedView):
             self.set_output("Out", np.asarray(kept[0]), lod_of(kept[0]))
 
 
-cdef struct Block:
-    Loop loop
-    Index source, target
-
-
 cdef class Roll(PlannedOperator):
     """Each axis that moves is cut in two, and the blocks are copied to their places."""
 
@@ -281,6 +280,9 @@ cdef class Roll(PlannedOperator):
     cdef Tensor* x
     cdef Tensor* y
     cdef Numbers shifts, axes
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     cdef int connect(self) except -1:
         self.x, self.y = self.argument("X"), self.result("Out")
@@ -339,10 +341,6 @@ cdef class Roll(PlannedOperator):
         return 0
 
 
-cdef struct LookupParameters:
-    Index padding
-
-
 cdef class LookupTableV2(PlannedOperator):
     cdef readonly LookupParameters parameters
     cdef Tensor* table
@@ -351,7 +349,11 @@ cdef class LookupTableV2(PlannedOperator):
     cdef bint drops_last_axis
 
     data_slots = ("Ids", "W")
+    host_slots = ("Ids",)
     lod_from = "Ids"
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.parameters.padding, self.drops_last_axis = self.attr("padding_idx", -1), self.type == "lookup_table"
@@ -370,18 +372,29 @@ cdef class LookupTableV2(PlannedOperator):
             shape = shape.part(0, -1)
         return self.declare(self.out, shape + self.table.shape.part(1), self.table.dtype)
 
-    cdef int execute(self) except -1 nogil:
-        cdef Index position, row, rows = self.table.shape[0], row_bytes = self.table.shape[1] * self.table.item_size
+    cdef Index row_at(self, Index position) except? -1 nogil:
+        """-1 for the padding."""
         cdef char* ids = self.ids.data
-        cdef char* out = self.out.data
+        cdef Index row = (<int64_t*>ids)[position] if self.ids.item_size == 8 else (<int32_t*>ids)[position]
+        if row == self.parameters.padding and row != -1:
+            return -1
+        if not 0 <= row < self.table.shape[0]:
+            fail("id {} is outside the table's {} rows", row, self.table.shape[0])
+        return row
+
+    cdef int check_items(self) except -1 nogil:
         for position in range(self.ids.size):
-            row = (<int64_t*>ids)[position] if self.ids.item_size == 8 else (<int32_t*>ids)[position]
-            if row == self.parameters.padding and row != -1:
-                memset(out + position * row_bytes, 0, row_bytes)
-            elif 0 <= row < rows:
-                memcpy(out + position * row_bytes, self.table.data + row * row_bytes, row_bytes)
+            self.row_at(position)
+        return 0
+
+    cdef int execute(self) except -1 nogil:
+        cdef Index position, row, row_bytes = self.table.shape[1] * self.table.item_size
+        for position in range(self.ids.size):
+            row = self.row_at(position)
+            if row < 0:
+                memset(self.out.data + position * row_bytes, 0, row_bytes)
             else:
-                fail("id {} is outside the table's {} rows", row, rows)
+                memcpy(self.out.data + position * row_bytes, self.table.data + row * row_bytes, row_bytes)
         return 0
 
 

@@ -12,11 +12,12 @@ from paddle_lite_py.framework.access import held_by, hold
 from paddle_lite_py._native.cell cimport tuple_of
 from paddle_lite_py._native.items cimport Scalar, span_axes
 from paddle_lite_py._native.kernels cimport Axis, Index, Loop
+from paddle_lite_py._native.parameters cimport PadParameters
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.slicing cimport Broadcast, StridedView
 from paddle_lite_py._native.values cimport (
-    Dims, Number, Numbers, Tensor, TensorPointer, Value, axis_of, differ, dims_of, fail, known, over, plus, repeated,
-    times,
+    Dims, Number, Numbers, Tensor, TensorPointer, Value, axis_of, differ, dims_of, extents_of, fail, known, over, plus,
+    repeated, times,
 )
 
 cdef extern from "ops/borders.h" namespace "pl" nogil:
@@ -220,6 +221,10 @@ cdef class Pad(PlannedOperator):
     cdef Numbers paddings
     cdef Number value
     cdef Padding padding
+    cdef readonly PadParameters parameters
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     cdef int connect(self) except -1:
         self.x, self.y, self.paddings = self.argument("X"), self.result("Out"), self.numbers("paddings", ("Paddings",))
@@ -258,6 +263,7 @@ cdef class Pad(PlannedOperator):
                 self.y.view(self.x, 0)
                 return 0
         self.value.read(value.real)
+        self.parameters = PadParameters(self.padding.mode, value.real, extents_of(self.padding.before))
         self.padding.plan(self.x[0], self.y.shape)
         return value.write(self.x.dtype, self.padding.item)
 

@@ -25,6 +25,8 @@ def device(tmp_path_factory):
         patch.setenv(
             "PADDLE_LITE_PY_CACHE", os.environ.get("PADDLE_LITE_PY_CACHE") or str(tmp_path_factory.mktemp("cache"))
         )
+        # These models are too small to be worth a GPU.
+        patch.setenv("PADDLE_LITE_PY_OPENCL_EAGER", "1")
         yield opened
 
 
@@ -32,9 +34,12 @@ def device(tmp_path_factory):
 def agrees():
     """Checks a program on the device against the CPU, and returns the profile's events."""
 
-    def check(program, *feeds, precision="normal", on_cpu=(), optimize=True):
+    def check(program, *feeds, precision="normal", on_cpu=(), optimize=True, tile=-1, splits=0):
         expected = pl.Predictor(program, optimize=False).run(list(feeds))
-        predictor = pl.Predictor(program, device="opencl", precision=precision, optimize=optimize)
+        # With low memory each buffer has its exact size, so that Oclgrind sees any access past the end.
+        predictor = pl.Predictor(program, device="opencl", precision=precision, optimize=optimize, memory="low")
+        context = predictor._executor._context
+        context.forced_tile, context.forced_splits = tile, splits
         (events,) = profiling.record(predictor, list(feeds), 1)
         assert {event.types for event in events if not event.kernel.startswith("opencl")} == set(on_cpu)
         tolerance = 1e-2 if precision == "low" else 2e-5

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import Builder, noise
 
+import paddle_lite_py as pl
 from paddle_lite_py._native.activation import ACTIVATION_TYPES
 
 both_precisions = pytest.mark.parametrize("precision", ["normal", "low"])
@@ -40,27 +41,6 @@ def single(op_type, feeds, weights=None, output="Out", **attrs):
 def test_convolution(agrees, image, filter, attrs, optimize, precision):
     case = single("conv2d", {"Input": noise(*image)}, {"Filter": noise(*filter)}, "Output", **attrs)
     agrees(*case, precision=precision, optimize=optimize)
-
-
-@both_precisions
-def test_every_tile_and_split_gives_the_same_product(agrees, monkeypatch, precision):
-    from paddle_lite_py.opencl.plan import Plan
-
-    b = Builder()
-    x, skip = b.input("x", (2, 9, 11, 24)), b.input("skip", (2, 9, 11, 136))
-    inputs = {"Input": x, "Filter": noise(136, 24, 3, 3), "Bias": noise(136), "ResidualData": skip}
-    program = b.program(b.op("conv2d", inputs, "Output", paddings=[1, 1], data_format="NHWC", activation="relu"))
-    pending, tried = [0], []
-
-    def choose(plan, problem, options, launches):
-        tried.append(options[pending.pop()])
-        pending.extend(range(1, len(options)) if len(tried) == 1 else ())
-        plan.add(*launches(tried[-1]))
-
-    monkeypatch.setattr(Plan, "choose", choose)
-    while pending:
-        agrees(program, noise(2, 9, 11, 24), noise(2, 9, 11, 136), precision=precision)
-    assert tried
 
 
 @both_precisions
@@ -139,6 +119,8 @@ def test_elementwise(agrees, kind, x, y):
 
 
 IMAGE = noise(2, 6, 9, 10)
+REGIONS = np.float32([[1, 2, 7.5, 6], [-3, -4, 5, 20], [4, 4, 4, 4], [6, 5, 2, 1], [-9000, 1, 7000, 5]])
+BINS = {"pooled_height": 2, "pooled_width": 3}
 STATISTICS = {"Scale": noise(6), "Bias": noise(6, seed=1), "Mean": noise(6, seed=2), "Variance": noise(6) ** 2 + 1}
 
 
@@ -184,6 +166,22 @@ STATISTICS = {"Scale": noise(6), "Bias": noise(6, seed=1), "Mean": noise(6, seed
             {"Scale": noise(90), "Bias": noise(90, seed=1)},
             {"begin_norm_axis": 2, "output": "Y"},
         ),
+        ("log_softmax", {"X": 30 * IMAGE}, {}, {"axis": 2}),
+        ("pad", {"X": IMAGE}, {}, {"paddings": [0, 1, 2, 0, -1, 3, 0, 0], "pad_value": 1.5}),
+        *(("pad2d", {"X": IMAGE}, {}, {"paddings": [2, 0, 1, 3], "mode": mode}) for mode in ("reflect", "edge")),
+        ("pad3d", {"X": IMAGE[None]}, {}, {"paddings": [2, 0, 1, 3, 6, 1], "mode": "circular"}),
+        *(
+            ("grid_sampler", {"X": IMAGE, "Grid": noise(2, 5, 7, 2)}, {}, {"output": "Output", **attrs})
+            for attrs in (
+                {"align_corners": False},
+                {"padding_mode": "reflection"},
+                {"padding_mode": "border", "mode": "nearest"},
+            )
+        ),
+        *(
+            ("roi_align", {"X": IMAGE, "ROIs": REGIONS, "RoisNum": np.int32([1, 4])}, {}, {**BINS, **attrs})
+            for attrs in ({"sampling_ratio": 2}, {"aligned": True}, {"spatial_scale": 0.5})
+        ),
         ("lookup_table_v2", {"Ids": np.array([[4, 0, 2], [2, 6, 1]])}, {"W": noise(7, 10)}, {"padding_idx": 2}),
     ],
 )
@@ -193,3 +191,18 @@ def test_operator(agrees, op_type, feeds, weights, attrs):
 
 def test_mish_with_a_threshold(agrees):
     agrees(*single("mish", {"X": 3 * noise(41)}, threshold=0.5))
+
+
+def test_best_class(agrees):
+    x = 3 * noise(2, 5, 301)
+    x[0, 0, [7, 200]] = 20
+    b = Builder()
+    outputs = {slot: b.declare() for slot in ("Indices", "Out", "Last")}
+    b.block.append_op("best_class", {"X": b.input("x", x.shape)}, outputs)
+    agrees(b.program(*outputs.values()), x)
+
+
+def test_regions_are_checked_on_the_host():
+    program, *feeds = single("roi_align", {"X": IMAGE, "ROIs": REGIONS * np.nan, "RoisNum": np.int32([1, 4])})
+    with pytest.raises(pl.Error, match="not finite"):
+        pl.Predictor(program, device="opencl").run(feeds)

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import Builder, noise
+from support import Builder, calls_made, noise
 
 import paddle_lite_py as pl
 from paddle_lite_py import inference
@@ -20,10 +20,6 @@ def small_net():
     x = b.op("conv2d", {"Input": b.input("x", (-1, 3, -1, -1)), "Filter": noise(8, 3, 3, 3)}, "Output")
     pooled = b.op("pool2d", {"X": b.op("relu", {"X": x})}, pooling_type="avg", global_pooling=True)
     return b.program(fc(b, b.op("reshape2", {"X": pooled}, shape=[-1, 8])))
-
-
-def steps(events):
-    return [event.types for event in events]
 
 
 def spy(monkeypatch, owner, name):
@@ -51,13 +47,6 @@ def test_only_what_the_cpu_needs_is_copied(agrees, precision):
     assert not any(kept in names.split(",") for _, names in copies)
 
 
-def test_a_light_operator_stays_with_its_inputs(agrees):
-    b = Builder()
-    summed = b.op("cumsum", {"X": fc(b, b.input("x", (5, 8)))}, axis=1)
-    events = agrees(b.program(b.op("tanh", {"X": summed})), noise(5, 8), on_cpu=["cumsum", "tanh"])
-    assert steps(events) == ["upload", "fc", "download", "cumsum", "tanh"]
-
-
 @pytest.mark.parametrize("precision", ["normal", "low"])
 def test_an_operator_with_no_kernel_for_its_inputs_moves_to_the_cpu(agrees, precision):
     b = Builder()
@@ -75,11 +64,6 @@ def test_a_model_with_nothing_for_the_device_says_so():
     b = Builder()
     with pytest.warns(UserWarning, match="the CPU runs them all"):
         pl.Predictor(b.program(b.op("cumsum", {"X": b.input("x", (3,))})), device="opencl")
-    b = Builder()
-    program = b.program(b.op("scale", {"X": b.input("x", (1,), "int64")}, scale=2.0))
-    with pytest.warns(UserWarning, match="the CPU runs them all"):
-        integers = pl.Predictor(program, device="opencl")
-    assert integers.run([np.array([21])])[0] == 42
 
 
 def test_new_shapes_compile_nothing_and_send_no_weights(monkeypatch):
@@ -88,12 +72,41 @@ def test_new_shapes_compile_nothing_and_send_no_weights(monkeypatch):
 
     program = small_net()
     predictor, reference = pl.Predictor(program, device="opencl"), pl.Predictor(program)
-    builds, uploads = spy(monkeypatch, Programs, "_build"), spy(monkeypatch, Device, "upload")
+    builds, uploads = spy(monkeypatch, Programs, "compile"), spy(monkeypatch, Device, "upload")
     twin = predictor.clone()
     for shape in [(1, 3, 5, 5), (4, 3, 90, 70), (1, 3, 5, 5), (0, 3, 5, 5), (2, 3, 3, 200)]:
         for each in (predictor, twin):
             np.testing.assert_allclose(each.run([noise(*shape)])[0], reference.run([noise(*shape)])[0], atol=1e-4)
     assert not builds and not uploads
+
+
+def test_a_new_shape_allocates_nothing_and_calls_no_more_python():
+    predictor = pl.Predictor(small_net(), device="opencl")
+    predictor.run([noise(2, 3, 120, 120)])
+    context = predictor._executor._context
+    allocations, calls = context.device_allocations, calls_made(predictor.run, [noise(2, 3, 120, 120)])
+    for shape in [(1, 3, 90, 70), (2, 3, 121, 119), (1, 3, 5, 5)]:
+        assert calls_made(predictor.run, [noise(*shape)]) == calls
+    assert context.device_allocations == allocations
+
+
+@pytest.mark.parametrize("precision", ["normal", "low"])
+def test_large_tensors_travel_whole(precision):
+    b = Builder()
+    predictor = pl.Predictor(b.program(b.op("abs", {"X": b.input("x", (-1,))})), device="opencl", precision=precision)
+    for size in (5, 700_001, 9_000_003):
+        x = -(np.arange(size, dtype="float32") % 2039)
+        np.testing.assert_array_equal(predictor.run(x)[0], -x)
+
+
+def test_halves_are_rounded_as_numpy_does_and_saturate(isa):
+    every_half = np.arange(1 << 16, dtype="uint16").view("float16").astype("float32")
+    with np.errstate(invalid="ignore"):
+        x = np.concatenate([every_half * np.float32(factor) for factor in (1, 1 + 2**-11, 1 + 2**-12, 1.5, 0.5)])[:-1]
+    b = Builder()
+    program = b.program(b.op("flip", {"X": b.input("x", (-1,))}, axis=[0]))
+    (flipped,) = pl.Predictor(program, device="opencl", precision="low").run(x)
+    np.testing.assert_array_equal(flipped[::-1], np.clip(x, -65504, 65504).astype("float16"))
 
 
 def test_the_init_phase_sends_the_weights():
@@ -132,10 +145,10 @@ def test_unoptimized_every_variable_stays_and_weights_are_read_afresh():
         np.testing.assert_allclose(np.asarray(program.scope.find_var(product).get_tensor()), factor * noise(2, 8), 1e-6)
 
 
-def test_low_memory_frees_the_arena_between_runs():
+def test_low_memory_frees_the_buffers_between_runs():
     predictor, x = pl.Predictor(small_net(), device="opencl", memory="low"), noise(1, 3, 6, 6)
     first = predictor.run([x])[0]
-    assert predictor._executor._context._device_arena is None
+    assert predictor._executor._context.device_bytes == 0
     np.testing.assert_array_equal(predictor.run([x])[0], first)
 
 
@@ -155,22 +168,23 @@ def test_bad_inputs_are_named_and_the_predictor_lives_on():
 
 
 def test_too_little_memory(device, monkeypatch):
-    predictor = pl.Predictor(small_net(), device="opencl")
     monkeypatch.setattr(device, "largest_buffer", 1 << 16)
+    predictor = pl.Predictor(small_net(), device="opencl")
     with pytest.raises(pl.Error, match=r"needs a buffer of .* MiB.*smaller batch"):
         predictor.run([noise(1, 3, 200, 200)])
     assert predictor.run([noise(1, 3, 4, 4)])[0].shape == (1, 8)
 
 
 def test_enable_use_gpu(monkeypatch):
-    from paddle_lite_py.opencl.launcher import Launcher
+    from paddle_lite_py.opencl.context import DeviceContext
 
     config = inference.Config(str(model_folder()))
     config.enable_use_gpu(100, 0)
-    predictor, launches = inference.create_predictor(config), spy(monkeypatch, Launcher, "enqueue")
+    opened = spy(monkeypatch, DeviceContext, "open")
+    predictor = inference.create_predictor(config)
     predictor.get_input_handle(predictor.get_input_names()[0]).copy_from_cpu(noise(1, 1, 32, 64))
     predictor.run()
-    assert launches
+    assert opened[0][0].device_allocations
     config.enable_use_gpu(100, 99)
     with pytest.raises(pl.Error, match="no OpenCL device 99"):
         inference.create_predictor(config)

@@ -1,4 +1,4 @@
-"""Where operators run as types, shapes and loops vary, and what a lowering is told."""
+"""Where operators run as types, shapes and loops vary, and where the cost rule puts them."""
 
 import numpy as np
 import pytest
@@ -9,12 +9,17 @@ import paddle_lite_py as pl
 from paddle_lite_py.framework import BlockIndex
 from paddle_lite_py.runtime import profiling
 
-COPIES = ("upload", "download", "narrow", "widen")
+COPIES = ("upload", "download")
 
 
 def places(predictor, *feeds):
     (events,) = profiling.record(predictor, list(feeds), 1)
     return [(event.types, event.kernel.startswith("opencl")) for event in events if event.types not in COPIES]
+
+
+def copies(predictor, *feeds):
+    (events,) = profiling.record(predictor, list(feeds), 1)
+    return [event.types for event in events if event.types in COPIES]
 
 
 def with_residual():
@@ -41,7 +46,7 @@ def test_an_operator_leaves_the_device_only_for_the_shapes_that_have_no_kernel(p
 
 
 @pytest.mark.parametrize("shape", [(1, 8), (5, 8)])
-def test_a_detour_brings_home_what_an_earlier_segment_left_on_the_device(agrees, shape):
+def test_the_cpu_brings_home_what_an_earlier_operator_left_on_the_device(agrees, shape):
     b = Builder()
     early = b.op("fc", {"Input": b.input("x", (-1, 8)), "W": noise(8, 8)})
     summed = b.op("cumsum", {"X": b.input("y", (5, 8))}, axis=0)
@@ -51,10 +56,7 @@ def test_a_detour_brings_home_what_an_earlier_segment_left_on_the_device(agrees,
     agrees(b.program(again), noise(*shape), noise(5, 8), on_cpu=on_cpu)
 
 
-def test_integers_are_placed_on_the_cpu_before_any_run(monkeypatch):
-    from paddle_lite_py.opencl import segment
-
-    monkeypatch.setattr(segment, "Detour", type("NoDetour", (), {}))
+def test_integers_stay_on_the_cpu():
     b = Builder()
     ids = b.input("ids", (-1,), "int64")
     embedded = b.op("lookup_table_v2", {"Ids": b.op("elementwise_add", {"X": ids, "Y": ids}), "W": noise(9, 8)})
@@ -95,6 +97,7 @@ def test_work_that_no_turn_changes_is_launched_once():
         np.testing.assert_allclose(predictor.run([x, np.array([4])])[0], x - 4 * x @ noise(8, 8), atol=1e-4)
     found = places(predictor, noise(2, 8), np.array([4]))
     assert (found.count(("fc", True)), found.count(("elementwise_sub", True))) == (1, 4)
+    assert copies(predictor, noise(2, 8), np.array([9])) == ["upload", "download"]
 
 
 def test_weights_that_a_plan_computes_reach_the_device(agrees):
@@ -114,19 +117,70 @@ def test_results_are_handed_over_without_sharing_memory():
         assert not any(np.shares_memory(result, other) for other in results[:position])
 
 
-def add_field(struct, path):
-    if not path:
-        return {**struct, "novelty": 1}
-    return {**struct, path[0]: add_field(struct[path[0]], path[1:])}
-
-
-@pytest.mark.parametrize("path", [(), ("rows",), ("finish",), ("finish", "activation", "levels")])
-def test_a_lowering_cannot_ignore_a_new_parameter(monkeypatch, path):
-    from paddle_lite_py.opencl.lower import registry
-
-    parameters = registry._parameters
-    monkeypatch.setattr(registry, "_parameters", lambda operator: add_field(parameters(operator), path))
+@pytest.mark.parametrize("precision", ["normal", "low"])
+def test_a_cache_grows_on_the_device(precision):
     b = Builder()
-    x = b.op("conv2d", {"Input": b.input("x", (1, 3, 5, 5)), "Filter": noise(4, 3, 1, 1)}, "Output")
-    with pytest.raises(TypeError, match="novelty"):
-        pl.Predictor(b.program(x), device="opencl", optimize=False).run([noise(1, 3, 5, 5)])
+    b.input("x", (2, 1, 8))
+    b.input("turns", (1,), "int64")
+    for name in ("cache", "turn", "go"):
+        b.declare(name)
+    main, body = b.block, pl.BlockDesc(1, 0, vars=[pl.VarDesc(name) for name in ("mean", "new", "longer")])
+    main.append_op("assign", {"X": "x"}, {"Out": "cache"})
+    main.append_op("fill_constant", {}, {"Out": "turn"}, shape=[1], value=0.0, dtype=3)
+    body.append_op("slice", {"Input": "cache"}, {"Out": "mean"}, axes=[1], starts=[-1], ends=[1 << 30])
+    body.append_op("fc", {"Input": "mean", "W": b.weight(noise(8, 8) / 3)}, {"Out": "new"}, in_num_col_dims=2)
+    body.append_op("concat", {"X": ["cache", "new"]}, {"Out": "longer"}, axis=1)
+    body.append_op("assign", {"X": "longer"}, {"Out": "cache"})
+    body.append_op("increment", {"X": "turn"}, {"Out": "turn"}, step=1.0)
+    for block in (main, body):
+        block.append_op("less_than", {"X": "turn", "Y": "turns"}, {"Out": "go"})
+    inputs = {"Condition": "go", "X": ["cache", "turn", "turns"]}
+    main.append_op("while", inputs, {"Out": ["cache", "turn", "go"]}, sub_block=BlockIndex(1))
+    main.append_op("fetch", {"X": "cache"}, {"Out": "fetch"}, col=0)
+    program = pl.Program(pl.ProgramDesc([main, body]))
+    for name, tensor in b.weights.items():
+        program.scope.var(name).get_tensor().set(np.asarray(tensor))
+    predictor, feeds = pl.Predictor(program, device="opencl", precision=precision), [noise(2, 1, 8), np.array([11])]
+    tolerance = 2e-2 if precision == "low" else 1e-5
+    np.testing.assert_allclose(predictor.run(feeds), pl.Predictor(program).run(feeds), tolerance, tolerance)
+    assert ("append", True) in places(predictor, *feeds)
+    assert copies(predictor, *feeds) == ["upload", "download"]
+
+
+def test_the_two_sides_fill_one_concat_and_leave_the_input_alone(agrees):
+    b = Builder()
+    x = b.input("x", (5, 32))
+    halves = [b.declare(), b.declare()]
+    b.block.append_op("split", {"X": x}, {"Out": halves}, axis=1, num=2)
+    parts = [b.op("elementwise_pow", {"X": b.op("abs", {"X": halves[0]}), "Y": halves[1]})]
+    parts += [b.op("elementwise_mul", {"X": half, "Y": halves[1]}) for half in halves]
+    feed = noise(5, 32) / 4 + 2
+    agrees(b.program(b.op("concat", {"X": parts}, axis=1)), feed, precision="low", on_cpu=["elementwise_pow"])
+    np.testing.assert_array_equal(feed, noise(5, 32) / 4 + 2)
+
+
+@pytest.fixture
+def by_cost(device, monkeypatch):
+    monkeypatch.setenv("PADDLE_LITE_PY_OPENCL_EAGER", "0")
+    monkeypatch.setattr(device, "flops_per_second", 8e12)
+
+
+def test_work_that_cannot_pay_for_its_launch_stays_on_the_cpu(by_cost):
+    b = Builder()
+    product = b.op("fc", {"Input": b.input("x", (-1, 256)), "W": noise(256, 256) / 16})
+    program = b.program(b.op("softmax", {"X": product}))
+    predictor = pl.Predictor(program, device="opencl", threads=1)
+    for rows, on_device in [(1, False), (300, True), (1, False)]:
+        assert places(predictor, noise(rows, 256))[0] == ("fc", on_device)
+        assert bool(copies(predictor, noise(rows, 256))) == on_device
+        x = noise(rows, 256)
+        np.testing.assert_allclose(predictor.run(x), pl.Predictor(program).run(x), 1e-3, 1e-6)
+
+
+def test_a_light_operator_stays_with_its_neighbours(by_cost):
+    b = Builder()
+    x = b.op("fc", {"Input": b.input("x", (300, 256)), "W": noise(256, 256)})
+    x = b.op("fc", {"Input": b.op("softmax", {"X": x}), "W": noise(256, 256, seed=1)})
+    x = b.op("tanh", {"X": b.op("cumsum", {"X": x}, axis=1)})
+    found = places(pl.Predictor(b.program(x), device="opencl", threads=1), noise(300, 256))
+    assert found == [("fc", True), ("softmax", True), ("fc", True), ("cumsum", False), ("tanh", False)]

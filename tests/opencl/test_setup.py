@@ -1,12 +1,12 @@
 """Finding a device, and the cache on disk."""
 
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 from click.testing import CliRunner
-from support import Builder, noise
 
 from paddle_lite_py.cli import main
 
@@ -39,6 +39,7 @@ def test_the_profile_says_where_each_step_ran():
     output = CliRunner().invoke(main, arguments).output
     assert "upload (opencl copy)" in output
     assert "conv2d (opencl " in output
+    assert re.search(r"on the device\n.* in copies\n.* on the CPU", output)
 
 
 def test_without_the_extra():
@@ -58,6 +59,24 @@ def test_after_a_fork():
     assert "'spawn'" in python(start + "os.wait() if os.fork() else (load(), os._exit(0))")
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_predictor_from_before_a_fork():
+    code = """
+import os, numpy as np
+predictor, x = pl.Predictor(model_folder(), device="opencl"), np.ones((1, 1, 32, 64), "float32")
+predictor.run(x)
+if not os.fork():
+    try:
+        predictor.run(x)
+    except pl.Error as error:
+        del predictor
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert "'spawn'" in python(code)
+
+
 def test_the_cpu_path_does_not_import_opencl():
     assert python("pl.Predictor(model_folder()); import sys; print('pyopencl' in sys.modules)") == "False\n"
 
@@ -68,13 +87,13 @@ def test_programs_are_cached_and_a_bad_cache_does_no_harm(device, monkeypatch, t
 
     from paddle_lite_py.opencl import programs
 
-    monkeypatch.setattr(programs.Programs, "source", lambda self, name: "kernel void nothing(global int* x) {}")
     made, original = [], cl.Program.__init__
     monkeypatch.setattr(cl.Program, "__init__", lambda *arguments: made.append(arguments) or original(*arguments))
 
     def compiles():
         made.clear()
-        assert cl.Kernel(programs.Programs(device, False)._build("any"), "nothing").num_args == 1
+        program = programs.Programs(device, False).compile("kernel void nothing(global int* x) {}")
+        assert cl.Kernel(program, "nothing").num_args == 1
         return any(isinstance(arguments[-1], str) for arguments in made)
 
     monkeypatch.setenv("PADDLE_LITE_PY_CACHE", str(tmp_path))
@@ -88,21 +107,3 @@ def test_programs_are_cached_and_a_bad_cache_does_no_harm(device, monkeypatch, t
     # Nothing can be written below a file.
     monkeypatch.setenv("PADDLE_LITE_PY_CACHE", str(entry))
     assert compiles() and compiles()
-
-
-def test_tunings_are_found_once_and_kept(device, agrees, monkeypatch, tmp_path):
-    from paddle_lite_py.opencl.plan import Plan
-    from paddle_lite_py.opencl.programs import programs_for
-    from paddle_lite_py.opencl.tuning import tunings_for
-
-    programs_for(device, False).require(["conv", "movement"])
-    monkeypatch.setenv("PADDLE_LITE_PY_CACHE", str(tmp_path))
-    monkeypatch.setattr(Plan, "tunes", True)
-    trials, original = [], Plan._fastest
-    monkeypatch.setattr(Plan, "_fastest", lambda *arguments: trials.append(1) or original(*arguments))
-    b = Builder()
-    program = b.program(b.op("fc", {"Input": b.input("x", (-1, 512)), "W": noise(512, 9)}))
-    for rows, expected in [(30, 1), (33, 1), (3, 2)]:
-        tunings_for.cache_clear()
-        agrees(program, noise(rows, 512))
-        assert len(trials) == expected

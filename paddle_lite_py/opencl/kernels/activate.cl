@@ -15,11 +15,16 @@
 #define formula_erf erf
 #define formula_erfc_positive erfc
 
-// Out of line, or every store of an unrolled tile would carry a copy.
-__attribute__((noinline)) float costly_formula(int kind, float x, float a, float b, float low, float high) {
+OUTLINE float costly_formula(int kind, float x, float a, float b, float low, float high) {
   typedef float Vec;
   COSTLY_FORMULAS
   return x;
+}
+
+OUTLINE float4 costly_formulas(int kind, float4 x, float a, float b, float low, float high) {
+#define LANE(lane) costly_formula(kind, x.lane, a, b, low, high)
+  return (float4)(LANE(s0), LANE(s1), LANE(s2), LANE(s3));
+#undef LANE
 }
 
 INLINE float4 formula(float4 x, Activation f) {
@@ -27,17 +32,17 @@ INLINE float4 formula(float4 x, Activation f) {
   const int kind = f.kind;
   const Vec a = f.a, b = f.b, low = f.low, high = f.high;
   CHEAP_FORMULAS
-#define LANE(lane) costly_formula(kind, x.lane, f.a, f.b, f.low, f.high)
-  return (float4)(LANE(s0), LANE(s1), LANE(s2), LANE(s3));
-#undef LANE
+  return costly_formulas(kind, x, f.a, f.b, f.low, f.high);
+}
+
+OUTLINE float4 on_levels(float4 x, float factor, float low, float high, float step) {
+  return rint(bounded(x * factor, low, high)) * step;
 }
 
 INLINE float4 activate(float4 x, Activation f) {
-  x = formula(x, f);
   // Adding -0 leaves both zeros as they are.
-  x = x * f.scale + (f.shift == 0.f ? -0.f : f.shift);
-  if (f.levels.factor != 0.f) x = rint(bounded(x * f.levels.factor, f.levels.low, f.levels.high)) * f.levels.step;
-  return x;
+  x = formula(x, f) * f.scale + (f.shift == 0.f ? -0.f : f.shift);
+  return f.levels.factor == 0.f ? x : on_levels(x, f.levels.factor, f.levels.low, f.levels.high, f.levels.step);
 }
 
 // What follows the bias in a convolution or a product. A missing residual is 0.

@@ -1,31 +1,23 @@
-// Starts every program. The host defines HALF (tensors are stored as half), PTX (inline PTX works), GPU and GROUP.
-// Arithmetic is float either way. Kernels trust their arguments, and offsets and strides count items.
-//
-// programs.py reads the structs and the kernels' signatures, to pack arguments by name. A kernel takes pointers and
-// then one struct, whose fields are ints, floats, int arrays and other such structs.
+// Follows arguments.cl in every program. The host defines HALF (tensors are stored as half), PTX (inline PTX works), GPU,
+// GROUP (the largest work-group), and WITH_ before the name of each kernel that it wants.
+// Arithmetic is float either way. Kernels trust their arguments.
 
 #define INLINE static inline __attribute__((always_inline))
+// For what is seldom needed but would be copied many times. Compiling takes longer than anything else in a first run.
+#define OUTLINE static __attribute__((noinline))
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("nounroll")
 // A CPU's compiler takes seconds over long kernels, and they run no faster there.
 #if GPU
 #define UNROLL_ON_GPU UNROLL
 #define CONVERSION INLINE
 #else
-#define UNROLL_ON_GPU _Pragma("nounroll")
-#define CONVERSION __attribute__((noinline))
+#define UNROLL_ON_GPU ROLLED
+#define CONVERSION OUTLINE
 #endif
+// For kernels only: Oclgrind cannot run a function with such parameters once it is inlined.
 #define IN global const real* restrict
 #define OUT global real* restrict
-
-// Where a tensor lies behind the pointer of the same name. `at`, `pitch` and its last dim are multiples of `alignment`.
-typedef struct { int at, pitch, alignment; } View;
-
-// Output position o reads input positions o * stride - pad + tap * dilation.
-typedef struct { int size, stride, dilation, pad; } Window;
-
-// These two are those of pyx/kernels/api.h, which explains them.
-typedef struct { float factor, low, high, step; } Levels;
-typedef struct { int kind; float a, b, low, high, scale, shift; Levels levels; } Activation;
 
 #if PTX
 // NVIDIA's vloada_half4 and vstorea_half4 move one value at a time.
@@ -70,10 +62,19 @@ INLINE float4 gather(global const real* p, int stride, int left) {
                   left > 3 ? load(p + 3 * stride) : 0.f);
 }
 
+OUTLINE float4 load_unaligned(global const real* p, int left) { return gather(p, 1, left); }
+
+OUTLINE void store_unaligned(float4 v, global real* p, int left) {
+  store(v.x, p);
+  if (left > 1) store(v.y, p + 1);
+  if (left > 2) store(v.z, p + 2);
+  if (left > 3) store(v.w, p + 3);
+}
+
 // Four values of a row from `column` on, of which `left` exist.
 INLINE float4 get(global const real* p, View view, int row, int column, int left) {
   p += view.at + row * view.pitch + column;
-  return view.alignment >= 4 ? load4(p) : gather(p, 1, left);
+  return view.alignment >= 4 ? load4(p) : load_unaligned(p, left);
 }
 
 INLINE void put(float4 v, global real* p, View view, int row, int column, int left) {
@@ -81,10 +82,7 @@ INLINE void put(float4 v, global real* p, View view, int row, int column, int le
   if (view.alignment >= 4) {
     store4(v, p);
   } else {
-    store(v.x, p);
-    if (left > 1) store(v.y, p + 1);
-    if (left > 2) store(v.z, p + 2);
-    if (left > 3) store(v.w, p + 3);
+    store_unaligned(v, p, left);
   }
 }
 

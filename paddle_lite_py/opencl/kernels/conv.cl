@@ -2,15 +2,6 @@
 // The input is channels last, with `depth` a whole number of vectors. Weights and bias are padded with zeros.
 // With `partial`, each of `splits` shares of k leaves its sums there, and conv_finish adds them up.
 
-typedef struct {
-  View x, residual, y, partial;
-  int m, n, depth, groups, padded_k, padded_n, splits, share;
-  int height, width, out_height, out_width;
-  Window rows, columns;
-  Activation activation;
-  int residual_last;
-} Conv;
-
 // Where the window of an output pixel starts. One past the last pixel is all padding.
 typedef struct { int at, y, x; } Origin;
 
@@ -36,7 +27,7 @@ INLINE Tap tap_of(const Conv a, uint k) {
 }
 
 INLINE Tap advanced(const Conv a, Tap tap, int step) {
-  for (tap.channel += step; tap.channel >= a.depth; tap.channel -= a.depth) {
+  ROLLED for (tap.channel += step; tap.channel >= a.depth; tap.channel -= a.depth) {
     if (++tap.x == a.columns.size) tap.x = 0, ++tap.y;
   }
   return tap;
@@ -52,17 +43,35 @@ INLINE int tap_offset(const Conv a, Tap tap) {
 }
 
 INLINE global float4* partial_at(global float* partial, const Conv a, int split, int group, int pixel, int column) {
-  return (global float4*)(partial + a.partial.at + (((size_t)split * a.m + pixel) * a.groups + group) * a.padded_n + column);
+  return (global float4*)(partial + (((size_t)split * a.m + pixel) * a.groups + group) * a.padded_n + column);
 }
 
-INLINE float4 residual_at(IN residual, const Conv a, int group, int pixel, int column) {
+INLINE float4 residual_at(global const real* residual, const Conv a, int group, int pixel, int column) {
   return residual ? get(residual, a.residual, pixel, group * a.n + column, a.n - column) : (float4)(0.f);
 }
 
-INLINE float4 bias_at(global const float* restrict bias, const Conv a, int group, int column) {
+INLINE float4 bias_at(global const float* bias, const Conv a, int group, int column) {
   return *(global const float4*)(bias + group * a.padded_n + column);
 }
 
+// 4 channels of the sums of an undilated 3x3 depthwise convolution. A pixel past the last gives anything.
+INLINE float4 depthwise_3x3(global const real* x, global const real* taps, global const float* bias, const Conv a,
+                            Origin origin, int channel) {
+  float4 sum = bias_at(bias, a, 0, channel);
+  UNROLL_ON_GPU for (int tap = 0; tap < 9; ++tap) {
+    const bool exists = ((uint)(origin.y + tap / 3) < (uint)a.height) & ((uint)(origin.x + tap % 3) < (uint)a.width);
+    const int at = origin.at + (tap / 3 * a.width + tap % 3) * a.x.pitch + channel;
+    sum = mad(exists ? load4(x + at) : (float4)(0.f), load4(taps + tap * a.padded_n + channel), sum);
+  }
+  return sum;
+}
+
+// Everything after the sum of products, for 4 channels of one pixel.
+INLINE void finish(float4 sum, float4 added, global real* y, const Conv a, int group, int pixel, int column) {
+  put(epilogue(sum, added, a.residual_last, a.activation), y, a.y, pixel, group * a.n + column, a.n - column);
+}
+
+#ifdef WITH_conv_finish
 kernel void conv_finish(global float* partial, global const float* restrict bias, IN residual, OUT y, Conv a) {
   uint pixel = get_global_id(0);
   const int column = 4 * peel(&pixel, quads(a.n)), group = peel(&pixel, a.groups);
@@ -71,5 +80,6 @@ kernel void conv_finish(global float* partial, global const float* restrict bias
   float4 sum = bias_at(bias, a, group, column);
 #pragma unroll 4
   for (int split = 0; split < a.splits; ++split) sum += *partial_at(partial, a, split, group, pixel, column);
-  put(epilogue(sum, added, a.residual_last, a.activation), y, a.y, pixel, group * a.n + column, a.n - column);
+  finish(sum, added, y, a, group, pixel, column);
 }
+#endif

@@ -1,6 +1,12 @@
 // Follows conv.cl, once for each form. A work-item computes 4 channels of PIXELS pixels along a row.
 // SIZE and STRIDE are those of a square, undilated window, or 0 for any window. Weights are [tap][padded_n].
 
+#if GPU && SIZE <= 3
+#define ROWS_OF_TAPS UNROLL
+#else
+#define ROWS_OF_TAPS ROLLED
+#endif
+
 kernel void VARIANT(IN x, IN weights, global const float* restrict bias, IN residual, OUT y, Conv a) {
   uint row = get_global_id(0);
   const int channel = 4 * peel(&row, quads(a.n)), left = PIXELS * peel(&row, (a.out_width + PIXELS - 1) / PIXELS);
@@ -12,7 +18,7 @@ kernel void VARIANT(IN x, IN weights, global const float* restrict bias, IN resi
   UNROLL for (int p = 0; p < PIXELS; ++p) sums[p] = bias_at(bias, a, 0, channel);
 
 #if SIZE
-  UNROLL_ON_GPU for (int i = 0; i < SIZE; ++i) {
+  ROWS_OF_TAPS for (int i = 0; i < SIZE; ++i) {
     float4 line[(PIXELS - 1) * STRIDE + SIZE];
     UNROLL for (int j = 0; j < (PIXELS - 1) * STRIDE + SIZE; ++j) {
       line[j] = 0.f;
@@ -26,8 +32,8 @@ kernel void VARIANT(IN x, IN weights, global const float* restrict bias, IN resi
     }
   }
 #else
-  for (int i = 0; i < a.rows.size; ++i) {
-    for (int j = 0; j < a.columns.size; ++j) {
+  ROLLED for (int i = 0; i < a.rows.size; ++i) {
+    ROLLED for (int j = 0; j < a.columns.size; ++j) {
       const int down = i * a.rows.dilation, across = j * a.columns.dilation;
       if ((uint)(top + down) >= (uint)a.height || (uint)(start + across) >= (uint)a.width) continue;
       const float4 w = load4(weights + (i * a.columns.size + j) * a.padded_n + channel);
@@ -36,9 +42,11 @@ kernel void VARIANT(IN x, IN weights, global const float* restrict bias, IN resi
   }
 #endif
 
-  UNROLL_ON_GPU for (int p = 0; p < PIXELS; ++p) {
-    if (left + p >= a.out_width) break;
-    const float4 added = residual_at(residual, a, 0, first_pixel + p, channel);
-    put(epilogue(sums[p], added, a.residual_last, a.activation), y, a.y, first_pixel + p, channel, a.n - channel);
+  // The sums take turns in the first register, so that the code has one epilogue.
+  ROLLED for (int pixel = first_pixel; pixel < first_pixel + min(PIXELS, a.out_width - left); ++pixel) {
+    finish(sums[0], residual_at(residual, a, 0, pixel, channel), y, a, 0, pixel, channel);
+    UNROLL for (int p = 1; p < PIXELS; ++p) sums[p - 1] = sums[p];
   }
 }
+
+#undef ROWS_OF_TAPS

@@ -23,11 +23,14 @@ INLINE int2 lanes_of(Packing a, int2 pixel) {
   return lanes;
 }
 
+#ifdef WITH_buffer_to_image
 kernel void buffer_to_image(IN buffer, write_only image2d_t image, Packing a) {
   const int2 pixel = (int2)(get_global_id(0), get_global_id(1)), lanes = lanes_of(a, pixel);
   write_imagef(image, pixel, gather(buffer + lanes.x, a.lane_stride, lanes.y));
 }
+#endif
 
+#ifdef WITH_image_to_buffer
 kernel void image_to_buffer(read_only image2d_t image, OUT buffer, Packing a) {
   const int2 pixel = (int2)(get_global_id(0), get_global_id(1)), lanes = lanes_of(a, pixel);
   const float4 v = read_imagef(image, NEAREST, pixel);
@@ -37,9 +40,11 @@ kernel void image_to_buffer(read_only image2d_t image, OUT buffer, Packing a) {
   if (lanes.y > 2) store(v.z, buffer + 2 * a.lane_stride);
   if (lanes.y > 3) store(v.w, buffer + 3 * a.lane_stride);
 }
+#endif
 
 typedef struct { int count; } Terms;
 
+#ifdef WITH_add_images
 kernel void add_images(read_only image2d_t first, read_only image2d_t second, read_only image2d_t third,
                        read_only image2d_t fourth, write_only image2d_t out, Terms a) {
   const int2 pixel = (int2)(get_global_id(0), get_global_id(1));
@@ -49,3 +54,4 @@ kernel void add_images(read_only image2d_t first, read_only image2d_t second, re
   if (a.count > 3) sum += read_imagef(fourth, NEAREST, pixel);
   write_imagef(out, pixel, sum);
 }
+#endif

@@ -1,31 +1,18 @@
-// Strided copies, arithmetic on broadcast tensors, and changes of type and layout.
-
-// The first seven are BinaryKind of pyx/kernels/api.h.
-enum { ADD, SUBTRACT, MULTIPLY, DIVIDE, MAXIMUM, MINIMUM, PRELU, FIRST, MULTIPLY_ADD };
-
-// Axes are listed fastest first. The result's stride along axis 0 is 1.
-typedef struct {
-  View x, y, z, out;
-  int kind, rank, count;
-  int dims[9];
-  int x_strides[9];
-  int y_strides[9];
-  int out_strides[9];
-  Activation activation;
-} Map;
+// Strided copies, arithmetic on broadcast tensors, and changes of layout.
 
 INLINE float4 operand(global const real* p, View view, int offset, int stride, int left) {
   p += view.at + offset;
-  return stride == 0 ? (float4)(load(p)) : stride == 1 && view.alignment >= 4 ? load4(p) : gather(p, stride, left);
+  return stride == 1 && view.alignment >= 4 ? load4(p) : gather(p, stride, left);
 }
 
+#ifdef WITH_map
 // out = activation(x `kind` y). z is the addend of MULTIPLY_ADD, and has the strides of y. x may be out.
 kernel void map(global const real* x, IN y, IN z, global real* out, Map a) {
   uint rest = get_global_id(0);
   if (rest >= a.count) return;
   const int first = 4 * peel(&rest, quads(a.dims[0])), left = a.dims[0] - first;
   int x_at = first * a.x_strides[0], y_at = first * a.y_strides[0], out_at = first;
-  UNROLL for (int axis = 1; axis < 9; ++axis) {
+  UNROLL for (int axis = 1; axis < MAP_AXES; ++axis) {
     if (axis >= a.rank) break;
     const int index = peel(&rest, a.dims[axis]);
     x_at += index * a.x_strides[axis], y_at += index * a.y_strides[axis], out_at += index * a.out_strides[axis];
@@ -46,12 +33,9 @@ kernel void map(global const real* x, IN y, IN z, global real* out, Map a) {
   }
   put(activate(u, a.activation), out, a.out, 0, out_at, left);
 }
+#endif
 
-typedef struct {
-  View x, gate, y;
-  int count, pixels, groups, depth, padded_depth, image_stride, pixel_stride, channel_stride;
-} Repack;
-
+#ifdef WITH_repack
 // An image of any strides, times its gate, as channels last with each group's channels padded with zeros.
 kernel void repack(IN x, IN gate, OUT y, Repack a) {
   uint rest = get_global_id(0);
@@ -66,36 +50,39 @@ kernel void repack(IN x, IN gate, OUT y, Repack a) {
   }
   store4(v, y + at);
 }
+#endif
 
-typedef struct {
-  View ids, table, y;
-  int count, width, padding;
-} Lookup;
-
+#ifdef WITH_lookup
 // The host has checked the ids.
 kernel void lookup(global const int* restrict ids, IN table, OUT y, Lookup a) {
   uint row = get_global_id(0);
   const int column = 4 * peel(&row, quads(a.width)), left = a.width - column;
   if (row >= a.count) return;
-  const int id = ids[a.ids.at + row];
+  const int id = ids[row * a.id_words];
   put(id == a.padding ? (float4)(0.f) : get(table, a.table, id, column, left), y, a.y, row, column, left);
 }
+#endif
 
-#if HALF
-// The float tensor starts a buffer of the arena, which has room for whole vectors.
-typedef struct {
-  View x, y;
-  int count;
-} Convert;
-
-// A mask of -1e9 must not become infinite, or 0 times it would be NaN.
-kernel void narrow(global const float* restrict x, OUT y, Convert a) {
-  const int at = 4 * get_global_id(0);
-  if (at < a.count) store4(bounded(*(global const float4*)(x + a.x.at + at), -65504.f, 65504.f), y + a.y.at + at);
-}
-
-kernel void widen(IN x, global float* restrict y, Convert a) {
-  const int at = 4 * get_global_id(0);
-  if (at < a.count) *(global float4*)(y + a.y.at + at) = get(x, a.x, 0, at, a.count - at);
+#ifdef WITH_pad
+// Negative borders cut. The modes are BorderMode of pyx/ops/borders.h.
+kernel void pad(IN x, OUT y, Pad a) {
+  enum { CONSTANT, REFLECTED, EDGE, CIRCULAR };
+  uint rest = get_global_id(0);
+  if (rest >= a.count) return;
+  int at = a.x.at, stride = 1;
+  bool is_border = false;
+  UNROLL for (int axis = 0; axis < PAD_AXES; ++axis) {
+    if (axis >= a.rank) break;
+    const int size = a.sizes[axis];
+    int index = peel(&rest, a.padded[axis]) - a.before[axis];
+    if ((uint)index >= (uint)size) {
+      is_border = a.mode == CONSTANT;
+      if (a.mode == CIRCULAR) index = (index % size + size) % size;
+      if (a.mode == REFLECTED) index = index < 0 ? -index : 2 * (size - 1) - index;
+      index = clamp(index, 0, size - 1);
+    }
+    at += index * stride, stride *= size;
+  }
+  store(is_border ? a.fill : load(x + at), y + a.y.at + get_global_id(0));
 }
 #endif

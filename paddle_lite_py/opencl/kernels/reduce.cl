@@ -1,15 +1,13 @@
 // Work along the middle axis of an [outer, length, inner] tensor.
-// `team` work-items, a power of two, share each line; they are neighbours if the line is contiguous.
+// The members of a team are neighbours if their line is contiguous.
 
-// ReduceKind of pyx/kernels/api.h. A mean is a sum with a factor.
-enum { SUM, MEAN, MAX, MIN };
-
-typedef struct { int outer, length, inner, team; } Lines;
+// Enough to keep a few loads in flight. Left to itself, a compiler makes far longer code.
+#define SOME_AT_ONCE _Pragma("unroll 2")
 
 typedef struct { int line, member, spacing; } Seat;
 
 INLINE Seat seat_in(Lines lines) {
-  const int id = get_local_id(0), teams = GROUP / lines.team;
+  const int id = get_local_id(0), teams = get_local_size(0) / lines.team;
   Seat seat;
   seat.spacing = lines.inner == 1 ? 1 : teams;
   seat.member = id / seat.spacing % lines.team;
@@ -26,7 +24,7 @@ INLINE float4 pooled(float4 own, int kind, Lines lines, Seat seat, local float4*
   const int id = get_local_id(0);
   shared[id] = own;
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (int half_team = lines.team / 2; half_team > 0; half_team /= 2) {
+  ROLLED for (int half_team = lines.team / 2; half_team > 0; half_team /= 2) {
     if (seat.member < half_team) shared[id] = combined(shared[id], shared[id + half_team * seat.spacing], kind);
     barrier(CLK_LOCAL_MEM_FENCE);
   }
@@ -35,37 +33,29 @@ INLINE float4 pooled(float4 own, int kind, Lines lines, Seat seat, local float4*
   return total;
 }
 
-typedef struct {
-  View x, y;
-  Lines lines;
-  int kind, parts;
-  float factor;
-} Reduce;
-
+#ifdef WITH_reduce
 // The result is [outer, parts, inner], where part p takes every `parts`-th stretch of a line. A line is 4 values wide.
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void reduce(IN x, OUT y, Reduce a) {
+kernel void reduce(IN x, OUT y, Reduce a) {
   local float4 shared[GROUP];
   const Seat seat = seat_in(a.lines);
   uint outer = seat.line;
   const int column = 4 * peel(&outer, quads(a.lines.inner)), left = a.lines.inner - column, part = peel(&outer, a.parts);
   const int length = outer < a.lines.outer ? a.lines.length : 0;
   float4 total = a.kind == MAX ? -INFINITY : a.kind == MIN ? INFINITY : 0.f;
-  for (int i = part * a.lines.team + seat.member; i < length; i += a.parts * a.lines.team) {
+  SOME_AT_ONCE for (int i = part * a.lines.team + seat.member; i < length; i += a.parts * a.lines.team) {
     total = combined(total, get(x, a.x, outer * length + i, column, left), a.kind);
   }
   total = pooled(total, a.kind, a.lines, seat, shared);
   if (length && seat.member == 0) put(total * a.factor, y, a.y, outer * a.parts + part, column, left);
 }
-
-typedef struct {
-  View x, y;
-  Lines lines;
-} Softmax;
+#endif
 
 // As in Paddle, the distance from the maximum stops at 64.
-INLINE float weight(float distance) { return exp(distance < -64.f ? -64.f : distance); }
+INLINE float limited(float distance) { return distance < -64.f ? -64.f : distance; }
+INLINE float weight(float distance) { return exp(limited(distance)); }
 
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void softmax(IN x, OUT y, Softmax a) {
+#ifdef WITH_softmax
+kernel void softmax(IN x, OUT y, Softmax a) {
   local float4 shared[GROUP];
   const Seat seat = seat_in(a.lines);
   uint outer = seat.line;
@@ -74,36 +64,60 @@ kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void softmax(IN x, OUT
   x += a.x.at + start, y += a.y.at + start;
   // Not -inf, so that a row that is all masked comes out uniform.
   float most = -FLT_MAX, total = 0.f;
-  for (int i = seat.member; i < length; i += a.lines.team) most = fmax(most, load(x + i * inner));
+  SOME_AT_ONCE for (int i = seat.member; i < length; i += a.lines.team) most = fmax(most, load(x + i * inner));
   most = pooled(most, MAX, a.lines, seat, shared).x;
-  for (int i = seat.member; i < length; i += a.lines.team) total += weight(load(x + i * inner) - most);
+  SOME_AT_ONCE for (int i = seat.member; i < length; i += a.lines.team) total += weight(load(x + i * inner) - most);
   total = pooled(total, SUM, a.lines, seat, shared).x;
-  for (int i = seat.member; i < length; i += a.lines.team) store(weight(load(x + i * inner) - most) / total, y + i * inner);
+  const float log_total = log(total);
+  SOME_AT_ONCE for (int i = seat.member; i < length; i += a.lines.team) {
+    const float distance = load(x + i * inner) - most;
+    store(a.takes_log ? limited(distance) - log_total : weight(distance) / total, y + i * inner);
+  }
 }
+#endif
 
-typedef struct {
-  View x, y, means, variances;
-  Lines lines;
-  float epsilon;
-  int centered;
-} LayerNorm;
-
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void layer_norm(IN x, global const float* restrict scale, global const float* restrict bias, OUT y, OUT means,
-                OUT variances, LayerNorm a) {
+#ifdef WITH_layer_norm
+kernel void layer_norm(IN x, global const float* restrict scale, global const float* restrict bias, OUT y, OUT means,
+                       OUT variances, LayerNorm a) {
   local float4 shared[GROUP];
   const Seat seat = seat_in(a.lines);
   const int length = seat.line < a.lines.outer ? a.lines.length : 0;
   x += a.x.at + seat.line * length, y += a.y.at + seat.line * length;
   float mean = 0.f, variance = 0.f;
-  for (int i = seat.member; a.centered && i < length; i += a.lines.team) mean += load(x + i);
+  SOME_AT_ONCE for (int i = seat.member; a.centered && i < length; i += a.lines.team) mean += load(x + i);
   mean = pooled(mean, SUM, a.lines, seat, shared).x / a.lines.length;
-  for (int i = seat.member; i < length; i += a.lines.team) variance += (load(x + i) - mean) * (load(x + i) - mean);
+  SOME_AT_ONCE for (int i = seat.member; i < length; i += a.lines.team) {
+    variance += (load(x + i) - mean) * (load(x + i) - mean);
+  }
   variance = pooled(variance, SUM, a.lines, seat, shared).x / a.lines.length;
   const float factor = rsqrt(variance + a.epsilon);
-  for (int i = seat.member; i < length; i += a.lines.team) {
+  SOME_AT_ONCE for (int i = seat.member; i < length; i += a.lines.team) {
     store((load(x + i) - mean) * factor * (scale ? scale[i] : 1.f) + (bias ? bias[i] : 0.f), y + i);
   }
   if (length && seat.member == 0 && means) store(mean, means + a.means.at + seat.line);
   if (length && seat.member == 0 && variances) store(variance, variances + a.variances.at + seat.line);
 }
+#endif
+
+#ifdef WITH_best_class
+// The first position of the largest item, and what softmax gives there and at the last position.
+kernel void best_class(IN x, global long* restrict positions, OUT best, OUT last, BestClass a) {
+  local float4 shared[GROUP];
+  const Seat seat = seat_in(a.lines);
+  const int length = seat.line < a.lines.outer ? a.lines.length : 0;
+  x += a.x.at + seat.line * length;
+  float most = -INFINITY, total = 0.f, first = a.lines.length - 1;
+  SOME_AT_ONCE for (int i = seat.member; i < length; i += a.lines.team) most = fmax(most, load(x + i));
+  most = pooled(most, MAX, a.lines, seat, shared).x;
+  SOME_AT_ONCE for (int i = seat.member; i < length; i += a.lines.team) {
+    total += exp(load(x + i) - most);
+    if (load(x + i) == most) first = fmin(first, i);
+  }
+  total = pooled(total, SUM, a.lines, seat, shared).x;
+  first = pooled(first, MIN, a.lines, seat, shared).x;
+  if (!length || seat.member) return;
+  positions[a.positions.at + seat.line] = (long)first;
+  store(1.f / total, best + a.best.at + seat.line);
+  store(exp(load(x + length - 1) - most) / total, last + a.last.at + seat.line);
+}
+#endif

@@ -1,7 +1,5 @@
 // Operators on channels-last images. A work-item computes 4 channels of one pixel.
 
-typedef struct { int images, height, width, channels; } Extent;
-
 typedef struct { int image, y, x, channel, pixel, left; } Place;
 
 INLINE Place place_in(Extent out) {
@@ -16,13 +14,6 @@ INLINE Place place_in(Extent out) {
   return place;
 }
 
-typedef struct {
-  View x, y;
-  Extent out;
-  int height, width, average, exclusive, adaptive;
-  Window rows, columns;
-} Pool;
-
 // (begin, end, size with padding). As in Paddle, the padding before the input also bounds the window after it.
 INLINE int3 span(Window window, int adaptive, int position, int size, int out_size) {
   int begin = position * window.stride - window.pad, end = min(begin + window.size, size + window.pad);
@@ -33,14 +24,15 @@ INLINE int3 span(Window window, int adaptive, int position, int size, int out_si
   return (int3)(max(begin, 0), min(end, size), end - begin);
 }
 
-kernel void pool(IN x, OUT y, Pool a) {
+#ifdef WITH_pool
+kernel void pool(IN x, OUT y, Pool2d a) {
   const Place at = place_in(a.out);
   if (at.image >= a.out.images) return;
   const int3 rows = span(a.rows, a.adaptive, at.y, a.height, a.out.height);
   const int3 columns = span(a.columns, a.adaptive, at.x, a.width, a.out.width);
   float4 result = a.average ? 0.f : -FLT_MAX;
-  for (int i = rows.s0; i < rows.s1; ++i) {
-    for (int j = columns.s0; j < columns.s1; ++j) {
+  ROLLED for (int i = rows.s0; i < rows.s1; ++i) {
+    _Pragma("unroll 2") for (int j = columns.s0; j < columns.s1; ++j) {
       const float4 v = get(x, a.x, (at.image * a.height + i) * a.width + j, at.channel, at.left);
       result = a.average ? result + v : larger(result, v);
     }
@@ -48,36 +40,27 @@ kernel void pool(IN x, OUT y, Pool a) {
   if (a.average) result *= 1.f / (a.exclusive ? (rows.s1 - rows.s0) * (columns.s1 - columns.s0) : rows.s2 * columns.s2);
   put(result, y, a.y, at.pixel, at.channel, at.left);
 }
+#endif
 
-typedef struct {
-  View x, y;
-  Extent out;
-  int height, width, taps;
-} Resize;
-
-// `positions` and `weights` have `taps` items for each output row, and then for each output column.
-kernel void resize(IN x, global const int* restrict positions, global const float* restrict weights, OUT y, Resize a) {
+#ifdef WITH_resize
+// `positions` has `taps` items for each output row, and then for each output column. As many weights follow.
+kernel void resize(IN x, global const int* restrict positions, OUT y, Resize a) {
+  global const float* weights = (global const float*)(positions + (a.out.height + a.out.width) * a.taps);
   const Place at = place_in(a.out);
   if (at.image >= a.out.images) return;
   const int row_taps = at.y * a.taps, column_taps = (a.out.height + at.x) * a.taps;
   float4 sum = 0.f;
-  for (int i = row_taps; i < row_taps + a.taps; ++i) {
-    for (int j = column_taps; j < column_taps + a.taps; ++j) {
+  ROLLED for (int i = row_taps; i < row_taps + a.taps; ++i) {
+    ROLLED for (int j = column_taps; j < column_taps + a.taps; ++j) {
       const int pixel = (at.image * a.height + positions[i]) * a.width + positions[j];
       sum += weights[i] * weights[j] * get(x, a.x, pixel, at.channel, at.left);
     }
   }
   put(sum, y, a.y, at.pixel, at.channel, at.left);
 }
+#endif
 
-typedef struct {
-  View x, gate, addend, y;
-  Extent out;
-  int repeat_y, repeat_x;
-  float gate_offset;
-  Activation activation;
-} Blend;
-
+#ifdef WITH_blend
 kernel void blend(IN x, IN gate, IN addend, OUT y, Blend a) {
   const Place at = place_in(a.out);
   if (at.image >= a.out.images) return;
@@ -89,15 +72,9 @@ kernel void blend(IN x, IN gate, IN addend, OUT y, Blend a) {
   }
   put(activate(v, a.activation), y, a.y, at.pixel, at.channel, at.left);
 }
+#endif
 
-typedef struct {
-  View x, y;
-  Extent out;
-  int height, width, group_channels;
-  Window rows, columns;
-  Activation activation;
-} Spread;
-
+#ifdef WITH_spread
 // The second half of a transposed convolution. x holds each input pixel's products, as [group][tap][channel],
 // with the channels padded to 8. A work-item computes 4 channels of one group.
 kernel void spread(IN x, global const float* restrict bias, OUT y, Spread a) {
@@ -108,10 +85,10 @@ kernel void spread(IN x, global const float* restrict bias, OUT y, Spread a) {
   if (rest >= a.out.images) return;
   const int padded = (a.group_channels + 7) & ~7;
   float4 sum = *(global const float4*)(bias + group * padded + channel);
-  for (int i = 0; i < a.rows.size; ++i) {
+  ROLLED for (int i = 0; i < a.rows.size; ++i) {
     const int row = (down - i * a.rows.dilation) / a.rows.stride;
     if (row < 0 || row >= a.height || row * a.rows.stride + i * a.rows.dilation != down) continue;
-    for (int j = 0; j < a.columns.size; ++j) {
+    ROLLED for (int j = 0; j < a.columns.size; ++j) {
       const int column = (across - j * a.columns.dilation) / a.columns.stride;
       if (column < 0 || column >= a.width || column * a.columns.stride + j * a.columns.dilation != across) continue;
       const int tap = (group * a.rows.size + i) * a.columns.size + j;
@@ -120,3 +97,4 @@ kernel void spread(IN x, global const float* restrict bias, OUT y, Spread a) {
   }
   put(activate(sum, a.activation), y, a.y, pixel, group * a.group_channels + channel, left);
 }
+#endif
