@@ -52,16 +52,24 @@ class Reader:
     def _read(self, pixels: np.ndarray, boxes: np.ndarray) -> dict[int, Reading]:
         """The reading of each box. A box whose text is upside down is turned in place."""
 
-        def read(index: int, worker: int) -> Reading:
+        def upright(index: int, worker: int) -> np.ndarray:
             if self.line_orientation and self.line_orientation.is_upside_down(pixels, boxes[index], worker):
                 boxes[index] = upside_down(boxes[index])
-            return self.recogniser(pixels, boxes[index], worker)
+            return boxes[index]
 
-        def read_turned(index: int, worker: int) -> Reading:
-            return self.recogniser(pixels, upside_down(boxes[index]), worker)
+        def read(indices: list[int], box_of: Callable[[int, int], np.ndarray]) -> dict[int, Reading]:
+            batches = self.recogniser.batches(boxes, indices)
+
+            def read_batch(number: int, worker: int) -> list[Reading]:
+                return self.recogniser(pixels, np.array([box_of(index, worker) for index in batches[number]]), worker)
+
+            by_index: dict[int, Reading] = {}
+            for number, of_batch in side_by_side(read_batch, range(len(batches)), self.workers).items():
+                by_index.update(zip(batches[number], of_batch, strict=True))
+            return by_index
 
         def turn_where_better(indices: list[int], margin: float) -> int:
-            turned = side_by_side(read_turned, indices, self.workers)
+            turned = read(indices, lambda index, _: upside_down(boxes[index]))
             better = [index for index in indices if turned[index].score > readings[index].score + margin]
             for index in better:
                 boxes[index], readings[index] = upside_down(boxes[index]), turned[index]
@@ -69,7 +77,7 @@ class Reader:
 
         # The longest go first, so that the threads finish together.
         longest_first = np.argsort(-lengths(boxes) / heights(boxes)).tolist()
-        readings = side_by_side(read, longest_first, self.workers)
+        readings = read(longest_first, upright)
         doubtful = [index for index in longest_first if readings[index].score < _SURE]
         if self.line_orientation:
             # The classifier errs on some lines, and the recogniser can tell.

@@ -1,4 +1,4 @@
-"""Read one line with a CTC recogniser."""
+"""Read lines with a CTC recogniser."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ from .preparation import channels_of, read_post_process, read_preparation
 _LONGEST = 100
 # The networks need a few steps. Widths are multiples of one step.
 _LEAST_WIDTH, _STEP = 48, 8
+# A GPU reads a few lines as fast as one. They are padded to the longest, and much padding would change what is read.
+_MOST_LINES_ON_A_GPU, _LEAST_SHARE_OF_BATCH = 8, 0.8
 # On blurred pages, PP-OCRv4's lost spaces have more probability than this and gaps inside words have less.
 _FAINT_SPACE = 0.05
 # Digits and Latin words run from the left, also inside a line that runs from the right.
@@ -63,20 +65,47 @@ class Recogniser:
         if len(shape) != 3:
             raise model.error(f"this is no text recogniser: its output has shape {shape}, not [lines, steps, classes]")
         self._characters = characters_of(model, keys, shape[2])
+        self._most_lines = _MOST_LINES_ON_A_GPU if first.settings.device != "cpu" and self._takes_batches(first) else 1
         self._predictors = [first, *(first.clone() for _ in range(workers - 1))]
 
-    def _output_shape(self, predictor: Predictor, width: int) -> list[int]:
-        return predictor.run([np.zeros((1, self._channels, self._height, width), np.float32)])[-1].tolist()
+    def _output_shape(self, predictor: Predictor, width: int, lines: int = 1) -> list[int]:
+        return predictor.run([np.zeros((lines, self._channels, self._height, width), np.float32)])[-1].tolist()
 
-    def __call__(self, pixels: np.ndarray, box: np.ndarray, worker: int) -> Reading:
+    def _takes_batches(self, predictor: Predictor) -> bool:
+        try:
+            return self._output_shape(predictor, self._fixed_width or _LEAST_WIDTH, lines=2)[0] == 2
+        except Error:
+            return False
+
+    def _width(self, box: np.ndarray) -> int:
         width = round(self._height * min(lengths(box) / heights(box), _LONGEST) / _STEP) * _STEP
-        width = min(max(width, _STEP), self._fixed_width or _LONGEST * self._height)
-        line = cut_out(pixels, box, width, self._height)
-        batch = self._normalisation.batch(line, self._channels, self._fixed_width or _LEAST_WIDTH)
-        (classes,), (probabilities,), (of_last,), _ = self._predictors[worker].run([batch])
-        if self._characters[-1] == " ":
-            classes = with_faint_spaces(classes, of_last, self._characters)
-        return decode(classes, probabilities, self._characters, batch.shape[3] / width)
+        return min(max(width, _STEP), self._fixed_width or _LONGEST * self._height)
+
+    def batches(self, boxes: np.ndarray, indices: list[int]) -> list[list[int]]:
+        """Those to read together, given the longest first."""
+        batches: list[list[int]] = []
+        widest = 0
+        for index in indices:
+            width = max(self._width(boxes[index]), self._fixed_width or _LEAST_WIDTH)
+            if batches and len(batches[-1]) < self._most_lines and width >= _LEAST_SHARE_OF_BATCH * widest:
+                batches[-1].append(index)
+            else:
+                batches.append([index])
+                widest = width
+        return batches
+
+    def __call__(self, pixels: np.ndarray, boxes: np.ndarray, worker: int) -> list[Reading]:
+        widths = [self._width(box) for box in boxes]
+        padded = max(*widths, self._fixed_width or _LEAST_WIDTH)
+        lines = [cut_out(pixels, box, width, self._height) for box, width in zip(boxes, widths, strict=True)]
+        batch = np.concatenate([self._normalisation.batch(line, self._channels, padded) for line in lines])
+        *outputs, _ = self._predictors[worker].run([batch])
+        readings = []
+        for width, classes, probabilities, of_last in zip(widths, *outputs, strict=True):
+            if self._characters[-1] == " ":
+                classes = with_faint_spaces(classes, of_last, self._characters)
+            readings.append(decode(classes, probabilities, self._characters, padded / width))
+        return readings
 
 
 def with_faint_spaces(classes: np.ndarray, of_space: np.ndarray, characters: list[str]) -> np.ndarray:
