@@ -8,7 +8,9 @@ work=${TMPDIR:-/tmp}/paddle-lite-py-sanitizers
 if [ "${1:-}" = --quick ]; then
   export PADDLE_LITE_PY_MODULE_FLAGS=-O0
   work+=-quick
-  set -- -m pytest -q --capture=sys tests/{kernels,test_ocr_model.py,test_damaged.py} -k 'not test_stretches'
+  # The narrow instruction sets add nothing to the float kernels.
+  set -- -m pytest -q --capture=sys tests/{kernels,test_ocr_model.py,test_damaged.py} \
+    -k 'not test_stretches and not ((test_winograd or test_paired or test_attention) and (vnni or bf16 or amx))'
 fi
 mkdir -p "$work"
 git -C "$(dirname "$0")/.." archive HEAD | tar -x -C "$work"
