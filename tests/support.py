@@ -91,3 +91,19 @@ class Builder:
         for column, name in enumerate(outputs):
             block.ops.append(pl.OpDesc("fetch", {"X": [name]}, {"Out": ["fetch"]}, {"col": column}))
         return assemble(pl.ProgramDesc([block]), self.weights)
+
+
+def single(op_type, feeds, weights=None, output="Out", **attrs):
+    """(program, *feeds) for one operator. `output` is a slot, or a list in which one may repeat."""
+    b, given, slots, outputs = Builder(), [], {}, {}
+    for slot, values in feeds.items():
+        for value in values if isinstance(values, list) else [values]:
+            array, levels = np.asarray(value), len(value.lod()) if isinstance(value, pl.LoDTensor) else 0
+            slots.setdefault(slot, []).append(b.input(f"x{len(given)}", array.shape, array.dtype, levels))
+            given.append(value)
+    for slot, values in (weights or {}).items():
+        slots[slot] = [b.weight(value) for value in (values if isinstance(values, list) else [values])]
+    for slot in output if isinstance(output, list) else [output]:
+        outputs.setdefault(slot, []).append(b.declare())
+    b.block.ops.append(pl.OpDesc(op_type, slots, outputs, attrs))
+    return b.program(*[name for names in outputs.values() for name in names]), *given

@@ -8,7 +8,7 @@ trap 'rm -rf "$work"' EXIT
 # As the only driver, since pyopencl brings a loader of its own.
 dpkg -L "$(dpkg -S liboclgrind-rt-icd.so | head -1 | cut -d: -f1)" | grep -m1 liboclgrind-rt-icd.so >"$work/oclgrind.icd"
 export OCL_ICD_VENDORS=$work PADDLE_LITE_PY_TEST_OPENCL=1 OCLGRIND_DATA_RACES=1 OCLGRIND_UNIFORM_WRITES=1 OCLGRIND_LOG=$work/log
-[ $# -gt 0 ] || set -- tests/opencl/test_{kernels,forms}.py
+[ $# -gt 0 ] || set -- tests/opencl/test_{*kernels,forms}.py
 python -m pytest -q "$@"
 if [ -s "$work/log" ]; then
   head -60 "$work/log"

@@ -3,6 +3,7 @@ from typing import Any
 from .context import Context
 
 FUNCTION_NAMES: list[str]
+CELL_KERNELS: tuple[str, ...]
 
 class DeviceWork:
     def __init__(self, op_type: str, outputs: dict[str, list[str]], flops: float, method: str) -> None: ...

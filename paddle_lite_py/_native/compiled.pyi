@@ -9,6 +9,7 @@ class CompiledOperator(Operator):
     strided_slots: ClassVar[tuple[str, ...]]
     any_kind_slots: ClassVar[tuple[str, ...]]
     anywhere_slots: ClassVar[tuple[str, ...]]
+    device_kernels: ClassVar[tuple[str, ...]]
     flops: float
     method: str
     def compute_general(self) -> None: ...

@@ -1,3 +1,6 @@
+from typing import Any
+
 from .planned import PlannedOperator
 
-class GroupNorm(PlannedOperator): ...
+class GroupNorm(PlannedOperator):
+    parameters: dict[str, Any]

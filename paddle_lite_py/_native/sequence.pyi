@@ -1,5 +1,11 @@
+from typing import Any
+
 from .planned import PlannedOperator
 
 class SequenceOperator(PlannedOperator): ...
-class SequencePool(SequenceOperator): ...
-class SequenceConv(SequenceOperator): ...
+
+class SequencePool(SequenceOperator):
+    parameters: dict[str, Any]
+
+class SequenceConv(SequenceOperator):
+    parameters: dict[str, Any]

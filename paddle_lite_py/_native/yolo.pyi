@@ -1,3 +1,6 @@
+from typing import Any
+
 from .planned import PlannedOperator
 
-class YoloBox(PlannedOperator): ...
+class YoloBox(PlannedOperator):
+    parameters: dict[str, Any]

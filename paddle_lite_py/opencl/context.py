@@ -12,6 +12,7 @@ from ..framework import Error, ProgramDesc
 from ..runtime.settings import Settings
 from .device import open_device
 from .programs import TILES, programs_for
+from .readers import kernels_between_segments, read_by_kernels
 from .weights import Weights
 
 _IMAGE_OPERATORS = frozenset({"buffer_to_image", "image_to_buffer"})
@@ -51,11 +52,13 @@ class DeviceContext(Accelerator):
         types = {op.type for block in program.blocks for op in block.ops}
         if not plans and types.isdisjoint(_IMAGE_OPERATORS):
             warnings.warn("no operator of this model runs on the OpenCL device; the CPU runs them all", stacklevel=1)
-        if "append" in types:
-            self._want("map")
+        for name in kernels_between_segments(program) if plans else ():
+            self._want(name)
         for name, forms in self.programs.kernels(self._missing).items():
             for built in forms:
                 self._install(built.name if name == TILES else name, built, name == TILES)
+        names = read_by_kernels(program)
         for plan in plans:
+            plan.expect_kernels_after(names)
             for lowering in plan.lowerings:
                 lowering.send_constants()

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from .._native.accelerator import CELL_KERNELS
+
 _VECTOR_BYTES = 16
 LARGEST_GROUP = 256
 
@@ -78,12 +80,14 @@ SMALL_TILES = [
 ]
 
 _BY_FILES = {
-    ("movement",): ("map", "repack", "lookup", "pad"),
+    ("movement",): ("map", "repack", "function", "gather_blocks", "pad"),
     ("conv",): ("conv_finish",),
     ("matmul",): ("mask_scores",),
-    ("reduce",): ("reduce", "softmax", "layer_norm", "best_class"),
+    ("reduce",): ("reduce", "softmax", "layer_norm", "group_norm", "best_class", "top_k"),
     ("resample",): ("pool", "resize", "blend", "spread"),
     ("sampling",): ("grid_sample", "roi_align"),
+    ("sequences",): ("pool_sequences", "best_path"),
+    ("detection",): ("yolo_box", "shortlist"),
     ("images",): ("buffer_to_image", "image_to_buffer", "add_images"),
 }
 _FUSED_FILES = ("reduce", "matmul", "fused")
@@ -96,6 +100,8 @@ for _size in (3, 5):
     for _stride in (1, 2):
         _name = f"depthwise_{_size}x{_size}_{_stride}"
         FORMS[_name] = [_depthwise(_name, _size, _stride, 4 // _stride)]
+for _cell, _name in enumerate(CELL_KERNELS):
+    FORMS[_name] = [Form(_name, ("sequences", "recurrence"), {"CELL": _cell})]
 
 # These only save launches, so a device may do without them.
 OPTIONAL_FORMS = {

@@ -4,8 +4,8 @@ from libcpp.vector cimport vector
 
 from paddle_lite_py._native.context cimport Context
 from paddle_lite_py._native.gpu cimport Device, Handle, Kernel, Place
-from paddle_lite_py._native.kernels cimport Activation, Index
-from paddle_lite_py._native.values cimport Dims, Tensor
+from paddle_lite_py._native.kernels cimport Activation, Index, Loop
+from paddle_lite_py._native.values cimport Dims
 
 ctypedef Kernel* KernelPointer
 
@@ -28,9 +28,12 @@ cdef class Accelerator(Context):
     cdef vector[KernelPointer] tiles
     cdef public Index forced_tile, forced_splits
     cdef Kernel* _map
+    cdef Kernel* _shortlist
 
     cdef Kernel* kernel(self, str name) except NULL
     cdef int begin_work(self) except -1 nogil
+    cdef int end_work(self) except -1 nogil
+    cdef int copy_loop(self, const Loop& loop, Place x, Place out) except -1 nogil
     cdef int map(
         self, Dims dims, Strided out, Strided x, Strided* y, Place* z, int kind, const Activation& function
     ) except -1 nogil

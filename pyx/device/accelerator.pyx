@@ -6,15 +6,17 @@ from libcpp cimport bool as cpp_bool
 from libcpp.memory cimport make_shared
 
 from paddle_lite_py._native cimport gpu
-from paddle_lite_py._native.kernels cimport Levels, Loop, kIdentity
-from paddle_lite_py._native.values cimport fail
-
-
-cdef extern from "<numeric>" namespace "std" nogil:
-    Index gcd(Index a, Index b)
-
+from paddle_lite_py._native.gpu cimport gcd
+from paddle_lite_py._native.kernels cimport Levels, kIdentity
+from paddle_lite_py._native.shortlist cimport Shortlist
+from paddle_lite_py._native.values cimport Value, fail
 
 FUNCTION_NAMES = gpu.kFunctionNames.decode().split()
+# In the order of CellKind.
+CELL_KERNELS = ("simple_cell", "lstm", "projected_lstm", "gru_reset_before", "gru_reset_after")
+
+# Fewer bytes than this are downloaded sooner than a kernel could pick from them.
+cdef Index WORTH_A_SHORTLIST = 256 << 10
 
 
 cdef Activation identity() noexcept nogil:
@@ -69,6 +71,8 @@ cdef class Accelerator(Context):
         cdef Kernel* found = &self._kernels[self._kernel_positions[name]]
         if name == "map":
             self._map = found
+        if name == "shortlist":
+            self._shortlist = found
         return found
 
     def _want(self, str name):
@@ -113,9 +117,13 @@ cdef class Accelerator(Context):
         self.driver.release_temporaries()
         return self.driver.queue.set_timed(self.profile is not None)
 
-    cdef int copy_on_device(self, const Loop& loop, Tensor* x, Tensor* y, Index first, bint keeps_y) except -1 nogil:
-        cdef Strided source, target
-        cdef Dims dims
+    cdef int end_work(self) except -1 nogil:
+        """For a step that times itself."""
+        if self.profile is not None:
+            self.driver.queue.take_seconds()
+        return 0
+
+    cdef int copy_on_device(self, const Loop& loop, Value* x, Value* y, Index first, bint keeps_y) except -1 nogil:
         self.begin_work()
         self.driver.send(x[0], NULL)
         if keeps_y:
@@ -123,15 +131,38 @@ cdef class Accelerator(Context):
         elif not y.has_remote():
             self.driver.reserve(y[0], y.buffer.get().bytes // y.item_size, NULL)
         y.change_on_device()
-        source.place, target.place = self.driver.place_of(x), self.driver.place_of(y).from_(first)
+        self.copy_loop(loop, self.driver.place_of(x[0]), self.driver.place_of(y[0]).from_(first))
+        self.end_work()
+        return 0
+
+    cdef bint make_shortlist(self, Value* scores, float threshold, Shortlist* found) except -1 nogil:
+        if scores.size * scores.item_size < WORTH_A_SHORTLIST and not self.is_eager:
+            return False
+        cdef Place counter, listed, x = self.driver.place_of(scores[0])
+        cdef int zero = 0
+        cdef Index lines = scores.shape.product(0, -1), capacity = found.begin(lines, scores.size)
+        cdef gpu.ShortlistLines a = gpu.ShortlistLines(x.view(1), lines, scores.shape[-1], capacity, threshold)
+        cdef Kernel* kernel = self._shortlist
+        self.begin_work()
+        self.driver.table(&zero, sizeof(zero), counter)
+        self.driver.temporary(1, lines + capacity, found.kPairBytes, listed)
+        self.driver.queue.launch(kernel, lines, 1, kernel.group, a, x.memory, counter.memory, listed.memory)
+        while found.missing_bytes():
+            self.driver.staging.download(listed.memory, found.room(), found.missing_bytes(), False)
+            found.mark_filled()
+        self.driver.release_temporaries()
+        self.end_work()
+        return found.is_whole()
+
+    cdef int copy_loop(self, const Loop& loop, Place x, Place out) except -1 nogil:
+        cdef Strided source, target
+        cdef Dims dims
+        source.place, target.place = x, out
         for axis in range(loop.rank):
             dims.push(loop.dims[axis])
             target.strides.push(loop.strides[0][axis])
             source.strides.push(loop.strides[1][axis])
-        self.copy(dims, target, source)
-        if self.profile is not None:
-            self.driver.queue.take_seconds()
-        return 0
+        return self.copy(dims, target, source) if dims.product() else 0
 
     cdef int copy(self, Dims dims, Strided out, Strided x) except -1 nogil:
         return self.map(dims, out, x, NULL, NULL, gpu.FIRST, identity())

@@ -69,13 +69,17 @@ class Device : public std::enable_shared_from_this<Device> {
     value.buffer.get()->remote = std::move(mirror);
   }
 
+  // For one that has a buffer of its own.
+  Place place_of(const Value& value) const {
+    Buffer& buffer = *value.buffer.get();
+    return {mirror_of(buffer).block.memory, (value.data - buffer.data) / value.item_size, value.pitch};
+  }
+
   // Null, or one that is empty, has no memory.
   Place place_of(Tensor* tensor) const {
     if (!tensor || !tensor->size) return {};
-    const Tensor* root = root_of(tensor);
-    Buffer& buffer = *root->buffer.get();
-    const Index offset = (root->data - buffer.data) + (tensor->given ? 0 : tensor->root_offset);
-    return {mirror_of(buffer).block.memory, offset / tensor->item_size, tensor->pitch};
+    const Index offset = tensor->given ? 0 : tensor->root_offset / tensor->item_size;
+    return place_of(*root_of(tensor)).from(offset).with_pitch(tensor->pitch);
   }
 
   // These two last until `release_temporaries`.

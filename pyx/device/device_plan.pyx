@@ -2,7 +2,6 @@
 
 cimport cython
 from cpython.ref cimport PyObject
-from libcpp cimport bool as cpp_bool
 from libcpp.unordered_map cimport unordered_map
 from libcpp.vector cimport vector
 
@@ -13,27 +12,13 @@ from paddle_lite_py._native.lowering import LOWERINGS
 
 from paddle_lite_py._native.accelerator cimport Accelerator
 from paddle_lite_py._native.cell cimport Cell
-from paddle_lite_py._native.gpu cimport Device, root_of
+from paddle_lite_py._native.gpu cimport Device, Placement, Work, root_of
 from paddle_lite_py._native.kernels cimport Index
-from paddle_lite_py._native.lowering cimport NO_KERNEL, Lowering
+from paddle_lite_py._native.lowering cimport Lowering
 from paddle_lite_py._native.offload cimport Layout, Offload
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.steps cimport variables_in
 from paddle_lite_py._native.values cimport Node, Tensor, TensorPointer, kTensor
-
-cdef extern from "device/placement.h" namespace "pl::gpu" nogil:
-    cdef cppclass Work:
-        Node* node
-        void* lowering
-        int launches
-        double flops
-        cpp_bool on_device
-
-    cdef cppclass Placement:
-        Index lanes, threads
-        double device_flops_per_second
-        bint choose(vector[Work]&)
-
 
 cdef enum:
     MOST_FOLLOWERS = 2
@@ -44,18 +29,23 @@ cdef struct Task:
     int first, count
 
 
-for _family in ("arithmetic", "convolution", "products", "reductions", "resampling"):
+for _family in ("arithmetic", "convolution", "detection", "products", "reductions", "resampling", "sequences"):
     importlib.import_module(f"paddle_lite_py._native.lower_{_family}")
+
+
+def lowering_class(operator_class):
+    for base in operator_class.__mro__:
+        if base in LOWERINGS:
+            return LOWERINGS[base]
+    return None
 
 
 cdef Lowering _lowering_of(PlannedOperator operator, Accelerator context):
     # Only the CPU's int8 kernels have these.
     if operator.names_in(("PostScale", "PostShift")) or "input_range" in operator.attrs:
         return None
-    for base in type(operator).__mro__:
-        if base in LOWERINGS:
-            return LOWERINGS[base](operator, context)
-    return None
+    found = lowering_class(type(operator))
+    return None if found is None else found(operator, context)
 
 
 @cython.final
@@ -83,14 +73,25 @@ cdef class DevicePlan(Offload):
         lowerings = [_lowering_of(operator, context) for operator in operators] + [None] * MOST_FOLLOWERS
         for position, operator in enumerate(operators):
             lowering = lowerings[position]
-            work.node, work.lowering = &operator.node, NULL if lowering is None else <void*>lowering
+            work.node, work.lowering = &operator.node, NULL
+            work.host_inputs = NULL
+            if lowering is not None:
+                work.lowering, work.host_inputs = <void*>lowering, &lowering.on_host
+                lowering.link(lowerings[position + 1 : position + 1 + MOST_FOLLOWERS])
             self._all.push_back(work)
             self._note_names(operator)
-            if lowering is not None:
-                lowering.link(lowerings[position + 1 : position + 1 + MOST_FOLLOWERS])
         self.lowerings = [lowering for lowering in lowerings if lowering is not None]
         self._placement.lanes, self._placement.threads = context.kernels.lanes, context.thread_count
         self._placement.device_flops_per_second = context.flops_per_second
+
+    def expect_kernels_after(self, names):
+        """Learn which variables a kernel could go on with. The host will read the segment's other results."""
+        cdef Cell cell
+        cdef Work work
+        for work in self._all:
+            for cell in variables_in((<PlannedOperator>work.node.owner)._results):
+                if cell.variable.name in names:
+                    self._placement.expect_kernel_after(&cell.tensor)
 
     cdef int _note_names(self, PlannedOperator operator) except -1:
         cdef Cell cell
@@ -124,26 +125,26 @@ cdef class DevicePlan(Offload):
         for work in self._all:
             if (<PlannedOperator>work.node.owner)._idle:
                 continue
-            work.flops, work.launches = (<PlannedOperator>work.node.owner).flops, -1
+            work.flops = (<PlannedOperator>work.node.owner).flops
             if work.lowering is not NULL:
-                work.launches = self._launches_of(<Lowering>work.lowering)
+                self._adopt_constants(<Lowering>work.lowering)
+                (<Lowering>work.lowering).plan()
+                work.estimate = (<Lowering>work.lowering).estimate
             self._works.push_back(work)
         return 0
 
-    cdef int _launches_of(self, Lowering lowering) except -2 nogil:
+    cdef void _adopt_constants(self, Lowering lowering) noexcept nogil:
         for constant in lowering.constants:
             if constant.tensor.kind == kTensor and not constant.tensor.has_remote():
                 self._driver.adopt(constant.tensor[0], constant.memory)
-        cdef int launches = lowering.plan()
-        return -1 if launches == NO_KERNEL else launches
 
-    cdef bint _place(self) noexcept nogil:
+    cdef bint _place(self) except -1 nogil:
         """Whether the device gets any work."""
         cdef bint found = False
         if not self._context.is_eager:
-            return self._placement.choose(self._works)
+            return self._placement.choose(self._works, self._layout.computed)
         for position in range(self._works.size()):
-            self._works[position].on_device = self._works[position].launches >= 0
+            self._works[position].on_device = self._works[position].estimate.launches >= 0
             found = found or self._works[position].on_device
         return found
 

@@ -1,4 +1,4 @@
-# device/opencl.h, queue.h, pool.h, staging.h and device.h, and opencl/kernels/arguments.cl, which document these.
+# The headers of device/, and opencl/kernels/arguments.cl, which document these.
 
 from libc.stdint cimport uint64_t
 from libcpp cimport bool as cpp_bool
@@ -6,7 +6,31 @@ from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 from paddle_lite_py._native.kernels cimport Activation, Index, Kernels, Threads
-from paddle_lite_py._native.values cimport Tensor, Value
+from paddle_lite_py._native.values cimport Node, Tensor, TensorPointer, Value
+
+cdef extern from "<numeric>" namespace "std" nogil:
+    Index gcd(Index a, Index b)
+
+
+cdef extern from "device/placement.h" namespace "pl::gpu" nogil:
+    cdef cppclass Estimate:
+        int launches
+        double on_host, on_device
+
+    cdef cppclass Work:
+        Node* node
+        void* lowering
+        const vector[TensorPointer]* host_inputs
+        double flops
+        Estimate estimate
+        cpp_bool on_device
+
+    cdef cppclass Placement:
+        Index lanes, threads
+        double device_flops_per_second
+        void expect_kernel_after(const Tensor* result)
+        bint choose(vector[Work]&, const vector[TensorPointer]& computed) except +
+
 
 cdef extern from "device/device.h" namespace "pl::gpu" nogil:
     ctypedef void* Handle
@@ -38,6 +62,7 @@ cdef extern from "device/device.h" namespace "pl::gpu" nogil:
     cdef cppclass Staging:
         const Kernels* kernels
         Threads* threads
+        int download(Handle memory, char* to, Index bytes, bint as_halves) except -1
         void clear()
 
     struct View:
@@ -62,6 +87,7 @@ cdef extern from "device/device.h" namespace "pl::gpu" nogil:
         int send(const Value&, void* name) except -1
         int reserve(const Value&, Index items, void* name) except -1
         void adopt(const Value&, Handle memory)
+        Place place_of(const Value&)
         Place place_of(Tensor*)
         int temporary(Index rows, Index columns, Index item_size, Place&) except -1
         int table(const void* data, Index bytes, Place&) except -1
@@ -69,7 +95,7 @@ cdef extern from "device/device.h" namespace "pl::gpu" nogil:
 
     enum:
         ADD, SUBTRACT, MULTIPLY, FIRST, MULTIPLY_ADD, MAP_AXES, PAD_AXES, K_UNIT, BATCH_AXES, ADD_VALUE, NO_MASK
-        SUM, MEAN, MAX, MIN, MOST_KEYS, MOST_HEAD_DEPTH, MOST_GATED_CHANNELS
+        SUM, MEAN, MAX, MIN, MOST_KEYS, MOST_HEAD_DEPTH, MOST_GATED_CHANNELS, LINEAR, SIGMOID, TANH, RELU, STATE_VECTORS
 
     struct Window:
         int size, stride, dilation, pad
@@ -84,9 +110,13 @@ cdef extern from "device/device.h" namespace "pl::gpu" nogil:
         View x, gate, y
         int count, pixels, groups, depth, padded_depth, image_stride, pixel_stride, channel_stride
 
-    struct Lookup:
-        View table, y
-        int count, width, padding, id_words
+    struct Function:
+        View x, y
+        int count, kind
+
+    struct Gather:
+        View x, y
+        int slabs, count, block
 
     struct Pad:
         View x, y
@@ -151,6 +181,16 @@ cdef extern from "device/device.h" namespace "pl::gpu" nogil:
         View x, positions, best, last
         Lines lines
 
+    struct TopK:
+        View x, values, positions
+        Lines lines
+        int k, largest, skips_nan, is_wide
+
+    struct GroupNorm:
+        View x, y, means, variances
+        int pixels, groups, group_size, channels_last, saves_inverse
+        float epsilon
+
     struct Attention:
         Batch batch
         Matrices q, keys, values, out
@@ -208,3 +248,33 @@ cdef extern from "device/device.h" namespace "pl::gpu" nogil:
         View x, y
         Extent image
         int count, rows, columns, samples
+
+    struct Sequence:
+        int index, first_row, length
+
+    struct Recurrence:
+        View gates, first_hidden, first_cell, hidden, cells, last_hidden, last_cell
+        int count, step_rows, padded_steps, state_pitch
+        int weights_of_a_direction, recurrent_n, second_at, peepholes_at
+        int size, hidden_size, gate_width, admit, forget, candidate, emit
+        int gate_kind, candidate_kind, cell_kind, projection_kind, reverse, update_keeps
+        float cell_limit, projection_limit
+
+    struct PoolSequences:
+        View x, y
+        int count, width, pooling
+        float padding
+
+    struct BestPath:
+        View emissions, path
+        int tags, padded_steps
+
+    struct YoloBox:
+        View x, boxes, scores
+        int images, height, width, anchors, classes, iou_planes, clips
+        float threshold, downsample, scale, iou_factor
+
+    struct ShortlistLines:
+        View x
+        int lines, length, capacity
+        float threshold

@@ -1,24 +1,27 @@
 # cython: cdivision=True
 """Operators that come down to a strided loop: activations, arithmetic, views, borders, joins and splits."""
 
-from libc.stdint cimport INT32_MAX
+from libc.stdint cimport int32_t
 from libcpp.vector cimport vector
 
-from paddle_lite_py._native import activation, attention, blend, elementwise, joining, slicing, tiling
+from paddle_lite_py._native import (
+    activation, attention, blend, elementwise, gathering, itemwise, joining, slicing, tiling,
+)
 from paddle_lite_py._native.lowering import LOWERINGS
 
 from paddle_lite_py._native cimport gpu
 from paddle_lite_py._native.accelerator cimport Strided, identity
 from paddle_lite_py._native.gpu cimport Handle, Kernel, Place
+from paddle_lite_py._native.items cimport kFloor
 from paddle_lite_py._native.kernels cimport Activation, Batch, Index, Loop
-from paddle_lite_py._native.lowering cimport NO_KERNEL, Lowering, ceil_div
+from paddle_lite_py._native.lowering cimport NO_KERNEL, TABLE_LAUNCHES, Lowering, ceil_div
 from paddle_lite_py._native.matrices cimport MatrixStrides
 from paddle_lite_py._native.parameters cimport (
-    AffineParameters, BinaryParameters, Block, GateParameters, JoinParameters, LookupParameters, PadParameters,
+    AffineParameters, BinaryParameters, Block, GateParameters, GatherParameters, JoinParameters, PadParameters,
     PartitionParameters, RotaryParameters,
 )
 from paddle_lite_py._native.slicing cimport ViewParameters
-from paddle_lite_py._native.values cimport Dims, Tensor, TensorPointer, dims_of, fail, repeated
+from paddle_lite_py._native.values cimport Dims, Tensor, TensorPointer, dims_of, fail, kFloat32, repeated
 
 
 cdef Dims _dims(Batch extents) noexcept nogil:
@@ -42,14 +45,8 @@ cdef class Mapping(Lowering):
         return 0
 
     cdef int copy_loop(self, Loop* loop, Index source_at, Index target_at) except -1 nogil:
-        cdef Strided source, target
-        cdef Dims dims
-        source.place, target.place = self.place(self.x).from_(source_at), self.place(self.out).from_(target_at)
-        for axis in range(loop.rank):
-            dims.push(loop.dims[axis])
-            target.strides.push(loop.strides[0][axis])
-            source.strides.push(loop.strides[1][axis])
-        return self.context.copy(dims, target, source) if dims.product() else 0
+        cdef Place x = self.place(self.x).from_(source_at), out = self.place(self.out).from_(target_at)
+        return self.context.copy_loop(loop[0], x, out)
 
 
 cdef class Unary(Mapping):
@@ -265,29 +262,49 @@ cdef class Pad(Lowering):
         return self.driver.queue.launch_flat(self.kernel, y.size, a, self.place(x).memory, self.place(y).memory)
 
 
-cdef class Lookup(Lowering):
+cdef class Function(Lowering):
     cdef Kernel* kernel
-    cdef LookupParameters* given
 
     cdef int connect(self) except -1:
-        self.kernel, self.given = self.context.kernel("lookup"), <LookupParameters*>self.operator.parameters_address()
+        self.kernel, self.host_seconds_per_item = self.context.kernel("function"), 2e-9
+        return 0
+
+    cdef bint takes_these_types(self) noexcept nogil:
+        """The CPU leaves a large tensor to NumPy, which does not matter here."""
+        cdef int kind = (<int*>self.operator.parameters_address())[0]
+        return kind >= kFloor and self.on_device[0].dtype == kFloat32
+
+    cdef int launch(self) except -1 nogil:
+        cdef Place x = self.place(self.on_device[0]), y = self.place(self.operator.node.results[0])
+        cdef int kind = (<int*>self.operator.parameters_address())[0]
+        cdef gpu.Function a = gpu.Function(x.view(1), y.view(1), self.on_device[0].size, kind)
+        return self.driver.queue.launch_flat(self.kernel, a.count, a, x.memory, y.memory)
+
+
+cdef int gather_blocks(Lowering owner, Kernel* kernel, Tensor* source, Place y) except -1 nogil:
+    """For an operator that has GatherParameters."""
+    cdef GatherParameters* given = <GatherParameters*>owner.operator.parameters_address()
+    cdef Place places, x = owner.place(source).with_pitch(source.size // given.slabs)
+    owner.driver.table(given.places.data(), given.count * sizeof(int32_t), places)
+    cdef gpu.Gather a = gpu.Gather(
+        x.view(given.block), y.with_pitch(given.block).view(given.block), given.slabs, given.count, given.block
+    )
+    cdef Index items = given.slabs * given.count * ceil_div(given.block, 4)
+    return owner.driver.queue.launch_flat(kernel, items, a, places.memory, x.memory, y.memory)
+
+
+cdef class Gather(Lowering):
+    cdef Kernel* kernel
+
+    cdef int connect(self) except -1:
+        self.kernel = self.context.kernel("gather_blocks")
         return 0
 
     cdef int count_launches(self) except -1 nogil:
-        # Sending the ids costs about as much as a launch.
-        return 2 if -INT32_MAX <= self.given.padding <= INT32_MAX else NO_KERNEL
+        return 1 + TABLE_LAUNCHES
 
     cdef int launch(self) except -1 nogil:
-        cdef Tensor* ids = self.on_host[0]
-        cdef Place sent, table = self.place(self.on_device[0]), y = self.place(self.operator.node.results[0])
-        cdef Index width = self.on_device[0].shape[1]
-        self.driver.table(ids.data, ids.size * ids.item_size, sent)
-        cdef gpu.Lookup a = gpu.Lookup(
-            table.view(width), y.view(width), ids.size, width, self.given.padding, ids.item_size // sizeof(int)
-        )
-        return self.driver.queue.launch_flat(
-            self.kernel, ids.size * ceil_div(width, 4), a, sent.memory, table.memory, y.memory
-        )
+        return gather_blocks(self, self.kernel, self.on_device[0], self.place(self.operator.node.results[0]))
 
 
 LOWERINGS.update({
@@ -298,9 +315,11 @@ LOWERINGS.update({
     elementwise.Binary: Binary,
     elementwise.Sum: Sum,
     elementwise.AffineChannel: AffineChannel,
+    gathering.Gathering: Gather,
+    itemwise.Single: Function,
     joining.Partition: Partition,
     slicing.StridedView: StridedView,
     slicing.Roll: Roll,
-    slicing.LookupTableV2: Lookup,
+    slicing.LookupTableV2: Gather,
     tiling.Pad: Pad,
 })

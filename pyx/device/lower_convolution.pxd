@@ -3,7 +3,7 @@ from paddle_lite_py._native.gpu cimport Handle, Kernel, Place
 from paddle_lite_py._native.image cimport Formats
 from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.lowering cimport Lowering
-from paddle_lite_py._native.parameters cimport ConvParameters
+from paddle_lite_py._native.parameters cimport ConvParameters, Finish
 from paddle_lite_py._native.values cimport Dims, Tensor
 
 
@@ -15,7 +15,7 @@ cdef struct Image:
 
 # As opencl/weights.py describes it.
 cdef struct Filter:
-    Handle weights, bias
+    Handle memory
     Index groups, depth, padded_depth, n, padded_k, padded_n
 
 
@@ -42,6 +42,7 @@ cdef class Product(ImageLowering):
     cdef int ask_for_tiles(self) except -1
     cdef gpu.Conv arguments(self, Image x, Image y) noexcept nogil
     cdef int multiply(self, gpu.Conv a, Handle x, Handle y) except -1 nogil
+    cdef int multiply_rows(self, Place source, Index rows, Place target, const Finish* finish) except -1 nogil
 
 
 cdef class Conv2d(Product):

@@ -10,7 +10,6 @@ from paddle_lite_py.framework.access import array_in
 from paddle_lite_py._native.accelerator cimport Accelerator, Strided, identity
 from paddle_lite_py._native.image cimport ImageOperator
 from paddle_lite_py._native.lowering cimport ceil_div, is_passed_on, round_up, window_of
-from paddle_lite_py._native.parameters cimport Finish
 from paddle_lite_py._native.values cimport dims_of
 
 cdef enum:
@@ -123,8 +122,7 @@ cdef class Product(ImageLowering):
 
     cdef Filter filter_from(self, sent) except *:
         return Filter(
-            self.keep(sent.weights), self.keep(sent.bias),
-            sent.groups, sent.depth, sent.padded_depth, sent.n, sent.padded_k, sent.padded_n,
+            self.keep(sent.buffer), sent.groups, sent.depth, sent.padded_depth, sent.n, sent.padded_k, sent.padded_n,
         )
 
     cdef gpu.Conv arguments(self, Image x, Image y) noexcept nogil:
@@ -152,12 +150,23 @@ cdef class Product(ImageLowering):
             self.driver.temporary(<Index>a.splits * a.m, a.groups * a.padded_n, sizeof(float), partial)
         self.driver.queue.launch(
             tile, ceil_div(a.m, tile.m) * ceil_div(a.n, tile.n), a.groups * a.splits, tile.group, a,
-            x, self.filter.weights, self.filter.bias, residual, y, partial.memory,
+            x, self.filter.memory, residual, y, partial.memory,
         )
         if partial.memory is NULL:
             return 0
         cdef Index items = a.m * a.groups * ceil_div(a.n, 4)
-        return self.driver.queue.launch_flat(self.finish, items, a, partial.memory, self.filter.bias, residual, y)
+        return self.driver.queue.launch_flat(self.finish, items, a, partial.memory, self.filter.memory, residual, y)
+
+    cdef int multiply_rows(self, Place source, Index rows, Place target, const Finish* finish) except -1 nogil:
+        """For dense matrices. `finish` may be null."""
+        cdef Index depth = self.filter.depth, n = self.filter.n
+        cdef Image x = Image(source.with_pitch(depth), 1, 1, rows, depth)
+        self.pack(&x, True, 1, self.filter.padded_depth, NULL)
+        cdef gpu.Conv a = self.arguments(x, Image(target.with_pitch(n), 1, 1, rows, n))
+        a.residual = self.place(self.residual).with_pitch(n).view(n)
+        if finish is not NULL:
+            a.activation, a.residual_last = finish.activation, finish.residual_last
+        return self.multiply(a, x.place.memory, target.memory)
 
 
 cdef class Conv2d(Product):
@@ -234,7 +243,7 @@ cdef class Conv2d(Product):
         if self.is_depthwise:
             self.driver.queue.launch_flat(
                 self.depthwise, quads_in(y) // y.width * ceil_div(y.width, self.pixels_at_once), a,
-                x.place.memory, self.filter.weights, self.filter.bias, self.place(self.residual).memory, y.place.memory,
+                x.place.memory, self.filter.memory, self.place(self.residual).memory, y.place.memory,
             )
         else:
             self.multiply(a, x.place.memory, y.place.memory)
@@ -246,8 +255,8 @@ cdef class Conv2d(Product):
         cdef gpu.Separable a = gpu.Separable(self.conv_arguments(x, y), self.pointwise.conv_arguments(y, y))
         return self.driver.queue.launch(
             tile, ceil_div(a.pointwise.m, tile.m) * ceil_div(a.pointwise.n, tile.n), 1, tile.group, a,
-            x.place.memory, self.filter.weights, self.filter.bias, self.pointwise.filter.weights,
-            self.pointwise.filter.bias, self.place(self.pointwise.residual).memory, y.place.memory,
+            x.place.memory, self.filter.memory, self.pointwise.filter.memory,
+            self.place(self.pointwise.residual).memory, y.place.memory,
         )
 
 
@@ -300,14 +309,7 @@ cdef class Fc(Product):
 
     cdef int launch(self) except -1 nogil:
         cdef Finish* finish = <Finish*>self.operator.parameters_address()
-        cdef Index depth = self.filter.depth, n = self.filter.n, rows = self.y.size // n
-        cdef Image x = Image(self.place(self.x).with_pitch(depth), 1, 1, rows, depth)
-        cdef Image y = Image(self.place(self.y).with_pitch(n), 1, 1, rows, n)
-        self.pack(&x, True, 1, self.filter.padded_depth, NULL)
-        cdef gpu.Conv a = self.arguments(x, y)
-        a.residual = self.place(self.residual).with_pitch(n).view(n)
-        a.activation, a.residual_last = finish.activation, finish.residual_last
-        return self.multiply(a, x.place.memory, y.place.memory)
+        return self.multiply_rows(self.place(self.x), self.y.size // self.filter.n, self.place(self.y), finish)
 
 
 LOWERINGS.update({conv.Conv2d: Conv2d, conv.Conv2dTranspose: Conv2dTranspose, matmul.Fc: Fc})

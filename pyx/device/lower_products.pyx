@@ -8,17 +8,13 @@ from paddle_lite_py._native import attention, products
 from paddle_lite_py._native.lowering import LOWERINGS
 
 from paddle_lite_py._native cimport gpu
-from paddle_lite_py._native.gpu cimport Handle, Kernel, Place
+from paddle_lite_py._native.gpu cimport Handle, Kernel, Place, gcd
 from paddle_lite_py._native.kernels cimport Axis, Batch, Index
 from paddle_lite_py._native.lower_reductions cimport softmax
 from paddle_lite_py._native.lowering cimport NO_KERNEL, Lowering, ceil_div
 from paddle_lite_py._native.matrices cimport MatrixStrides
 from paddle_lite_py._native.parameters cimport AttentionParameters, MaskParameters, MatmulParameters
 from paddle_lite_py._native.values cimport Dims, dims_of
-
-
-cdef extern from "<numeric>" namespace "std" nogil:
-    Index gcd(Index a, Index b)
 
 
 # The fused kernel reads every key and value again for each query. Up to this many on a core, it beats two launches.

@@ -1,13 +1,15 @@
 # cython: cdivision=True
-"""Reductions, softmax, layer normalisation and the best class."""
+"""Reductions, softmax, normalisation, and the best items of a line."""
 
-from paddle_lite_py._native import ranking, reduce
+from paddle_lite_py._native import group_norm, ranking, reduce
 from paddle_lite_py._native.lowering import LOWERINGS
 
 from paddle_lite_py._native.gpu cimport Handle
 from paddle_lite_py._native.lowering cimport NO_KERNEL, ceil_div
-from paddle_lite_py._native.parameters cimport LayerNormParameters, ReductionParameters
-from paddle_lite_py._native.values cimport Tensor
+from paddle_lite_py._native.parameters cimport (
+    GroupNormParameters, LayerNormParameters, RankingParameters, ReductionParameters,
+)
+from paddle_lite_py._native.values cimport Tensor, kInt64
 
 cdef enum:
     # A work-item that has more than this to add up by itself holds back a device that is not full.
@@ -18,6 +20,13 @@ cdef enum:
     MOST_NEIGHBOURS = 8
     # Beyond this, a float cannot hold a position.
     MOST_CLASSES = 1 << 24
+    # Each rank takes a pass over the line.
+    MOST_RANKS = 64
+
+# What a work-item waits for each item that it reads in turn, and for its team to combine what they have.
+cdef double READ_SECONDS = 0.1e-6, POOLING_SECONDS = 0.5e-6
+# For each item.
+cdef double HOST_SECONDS_OF_A_PASS = 0.1e-9
 
 
 cdef Index _power_of_two_within(Index count) noexcept nogil:
@@ -97,11 +106,20 @@ cdef class Softmax(Lowering):
 
     cdef int connect(self) except -1:
         self.kernel, self.takes_log = self.context.kernel("softmax"), isinstance(self.operator, reduce.LogSoftmax)
+        self.host_seconds_per_item = 1e-9
         return 0
 
     cdef int launch(self) except -1 nogil:
         cdef Place x = self.place(self.on_device[0]), y = self.place(self.operator.node.results[0])
         return softmax(self, self.kernel, (<Axis*>self.operator.parameters_address())[0], x, y, self.takes_log)
+
+
+cdef bint _has_weights_of_size(Lowering lowering, Index size) noexcept nogil:
+    """If not, the CPU says what is wrong."""
+    for tensor in lowering.operator.node.arguments:
+        if tensor is not lowering.on_device[0] and tensor.size != size:
+            return False
+    return True
 
 
 cdef class LayerNorm(Lowering):
@@ -123,11 +141,7 @@ cdef class LayerNorm(Lowering):
 
     cdef int count_launches(self) except -1 nogil:
         cdef LayerNormParameters* given = <LayerNormParameters*>self.operator.parameters_address()
-        for tensor in self.operator.node.arguments:
-            # The CPU says what is wrong.
-            if tensor is not self.on_device[0] and tensor.size != given.length:
-                return NO_KERNEL
-        return 1
+        return 1 if _has_weights_of_size(self, given.length) else NO_KERNEL
 
     cdef int launch(self) except -1 nogil:
         cdef LayerNormParameters* given = <LayerNormParameters*>self.operator.parameters_address()
@@ -143,6 +157,86 @@ cdef class LayerNorm(Lowering):
         )
 
 
+cdef class GroupNorm(Lowering):
+    cdef Kernel* kernel
+    cdef GroupNormParameters* given
+    cdef Handle scale, bias
+    cdef Tensor* y
+    cdef Tensor* means
+    cdef Tensor* variances
+
+    cdef int connect(self) except -1:
+        self.kernel, self.y = self.context.kernel("group_norm"), self.operator.result("Y")
+        self.given = <GroupNormParameters*>self.operator.parameters_address()
+        prefix = "Saved" if self.given.per_channel else ""
+        self.means = self.operator.optional_result(prefix + "Mean")
+        self.variances = self.operator.optional_result(prefix + "Variance")
+        return 0
+
+    cdef int load_weights(self) except -1:
+        self.scale = self.keep(self.context.weights.vector(self.operator, "Scale"))
+        self.bias = self.keep(self.context.weights.vector(self.operator, "Bias"))
+        return 0
+
+    cdef int count_launches(self) except -1 nogil:
+        cdef Index passes = 3, length = self.given.pixels * self.given.group_size
+        self.estimate.on_device = passes * READ_SECONDS * length / self.kernel.group
+        self.estimate.on_host = passes * HOST_SECONDS_OF_A_PASS * self.y.size
+        return 1 if _has_weights_of_size(self, self.given.groups * self.given.group_size) else NO_KERNEL
+
+    cdef int launch(self) except -1 nogil:
+        cdef GroupNormParameters* given = self.given
+        cdef Place x = self.place(self.on_device[0]), y = self.place(self.y)
+        cdef Place means = self.place(self.means), variances = self.place(self.variances)
+        cdef gpu.GroupNorm a = gpu.GroupNorm(
+            x.view(1), y.view(1), means.view(1), variances.view(1),
+            given.pixels, given.groups, given.group_size, given.channels_last, given.per_channel, given.epsilon,
+        )
+        return self.driver.queue.launch(
+            self.kernel, self.y.shape[0] * given.groups, 1, self.kernel.group, a,
+            x.memory, self.scale, self.bias, y.memory, means.memory, variances.memory,
+        )
+
+
+cdef class Ranking(Lowering):
+    """arg_max and arg_min are the first rank, without its value."""
+
+    cdef Kernel* kernel
+    cdef RankingParameters* given
+    cdef Tensor* values
+    cdef Tensor* positions
+    cdef bint skips_nan
+
+    cdef int connect(self) except -1:
+        self.kernel, self.given = self.context.kernel("top_k"), <RankingParameters*>self.operator.parameters_address()
+        self.skips_nan = isinstance(self.operator, ranking.ArgExtreme)
+        self.values = <Tensor*>NULL if self.skips_nan else self.operator.optional_result("Out")
+        self.positions = self.operator.optional_result("Out" if self.skips_nan else "Indices")
+        return 0
+
+    cdef bint takes_these_types(self) noexcept nogil:
+        return self.takes_these_inputs()
+
+    cdef int count_launches(self) except -1 nogil:
+        cdef gpu.Lines lines = _lines(self.kernel, self.given.span, self.given.span.inner)
+        self.estimate.on_device = self.given.k * (READ_SECONDS * lines.length / lines.team + POOLING_SECONDS)
+        self.estimate.on_host = HOST_SECONDS_OF_A_PASS * self.on_device[0].size
+        return 1 if self.given.k <= MOST_RANKS else NO_KERNEL
+
+    cdef int launch(self) except -1 nogil:
+        cdef Axis span = self.given.span
+        cdef Place x = self.place(self.on_device[0])
+        cdef Place values = self.place(self.values), positions = self.place(self.positions)
+        cdef gpu.TopK a = gpu.TopK(
+            x.view(1), values.view(1), positions.view(1), _lines(self.kernel, span, span.inner), self.given.k,
+            self.given.largest, self.skips_nan, self.positions is not NULL and self.positions.dtype == kInt64,
+        )
+        cdef Index groups = _groups(self.kernel, a.lines, span.outer * span.inner)
+        return self.driver.queue.launch(
+            self.kernel, groups, 1, self.kernel.group, a, x.memory, values.memory, positions.memory
+        )
+
+
 cdef class BestClass(Lowering):
     cdef Kernel* kernel
     cdef Tensor* positions
@@ -154,9 +248,8 @@ cdef class BestClass(Lowering):
         self.best, self.last = self.operator.result("Out"), self.operator.result("Last")
         return 0
 
-    cdef bint has_float_results(self) noexcept nogil:
-        """Its kernel writes the positions as they are."""
-        return True
+    cdef bint takes_these_types(self) noexcept nogil:
+        return self.takes_these_inputs()
 
     cdef int count_launches(self) except -1 nogil:
         return 1 if self.on_device[0].shape[-1] <= MOST_CLASSES else NO_KERNEL
@@ -173,7 +266,9 @@ cdef class BestClass(Lowering):
 
 
 LOWERINGS.update({
+    group_norm.GroupNorm: GroupNorm,
     ranking.BestClass: BestClass,
+    ranking.Ranking: Ranking,
     reduce.Reduction: Reduction,
     reduce.Softmax: Softmax,
     reduce.LogSoftmax: Softmax,

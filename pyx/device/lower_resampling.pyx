@@ -13,7 +13,7 @@ from paddle_lite_py._native.gpu cimport Kernel, Place
 from paddle_lite_py._native.kernels cimport Axis, Index
 from paddle_lite_py._native.lower_convolution cimport Conv2d, Filter, Image, ImageLowering, extent_of, quads_in
 from paddle_lite_py._native.lower_reductions cimport parts_for, reduce_in_parts, reduce_lines
-from paddle_lite_py._native.lowering cimport NO_KERNEL, Lowering, ceil_div, is_passed_on, window_of
+from paddle_lite_py._native.lowering cimport NO_KERNEL, TABLE_LAUNCHES, Lowering, ceil_div, is_passed_on, window_of
 from paddle_lite_py._native.parameters cimport BlendParameters, PoolParameters, ResizeParameters, RoiParameters
 from paddle_lite_py._native.point_sampling cimport PointSampling
 from paddle_lite_py._native.values cimport Dims, Tensor, kFloat32
@@ -91,8 +91,7 @@ cdef class Pool2d(ImageLowering):
             gpu.Layer(excite.n, excite.padded_n, self.excite.given.finish.activation),
         )
         return self.driver.queue.launch(
-            self.excitation, axis.outer, 1, self.excitation.group, a,
-            x.memory, squeeze.weights, squeeze.bias, excite.weights, excite.bias, y.memory,
+            self.excitation, axis.outer, 1, self.excitation.group, a, x.memory, squeeze.memory, excite.memory, y.memory
         )
 
     cdef int launch_global(self) except -1 nogil:
@@ -128,10 +127,11 @@ cdef class Interpolation(ImageLowering):
 
     cdef int connect(self) except -1:
         self.kernel = self.context.kernel("resize")
+        self.host_seconds_per_item = 0.3e-9
         return ImageLowering.connect(self)
 
     cdef int count_launches(self) except -1 nogil:
-        return 2 + self.layout_launches()
+        return 1 + TABLE_LAUNCHES + self.layout_launches()
 
     cdef int append_to_table(self, const void* items, size_t count) except -1 nogil:
         self.table.resize(self.table.size() + count)
@@ -189,6 +189,7 @@ cdef class GridSampler(Lowering):
 
     cdef int connect(self) except -1:
         self.kernel = self.context.kernel("grid_sample")
+        self.host_seconds_per_item = 2e-9
         return 0
 
     cdef int count_launches(self) except -1 nogil:
@@ -211,10 +212,11 @@ cdef class RoiAlign(Lowering):
 
     cdef int connect(self) except -1:
         self.kernel = self.context.kernel("roi_align")
+        self.host_seconds_per_item = 2e-9
         return 0
 
     cdef int count_launches(self) except -1 nogil:
-        return 2 if self.on_host[0].dtype == kFloat32 else NO_KERNEL
+        return 1 + TABLE_LAUNCHES if self.on_host[0].dtype == kFloat32 else NO_KERNEL
 
     cdef int find_regions(self, RoiParameters* given) except -1 nogil:
         cdef float shift = 0.5 if given.aligned else 0

@@ -2,13 +2,15 @@ from libcpp.vector cimport vector
 
 from paddle_lite_py._native cimport gpu
 from paddle_lite_py._native.accelerator cimport Accelerator, Strided
-from paddle_lite_py._native.gpu cimport Device, Handle, Kernel, Place
+from paddle_lite_py._native.gpu cimport Device, Estimate, Handle, Kernel, Place
 from paddle_lite_py._native.kernels cimport Index, Window
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.values cimport Dims, Tensor, TensorPointer
 
 cdef enum:
     NO_KERNEL = 1 << 30
+    # Sending a small table takes about as long as this many launches.
+    TABLE_LAUNCHES = 1
 
 
 # A constant among an operator's data, and its copy that all clones share.
@@ -26,6 +28,9 @@ cdef class Lowering:
     cdef vector[Constant] constants
     cdef list kept
     cdef bint has_weights, takes_empty_inputs
+    # For one whose flops and bytes do not show it, the host's time for each item of its first result.
+    cdef double host_seconds_per_item
+    cdef Estimate estimate
     # What `fuse` has given for this plan.
     cdef int covered
 
@@ -37,7 +42,8 @@ cdef class Lowering:
     cdef int launch(self) except -1 nogil
 
     cdef int plan(self) except -1 nogil
-    cdef bint has_float_results(self) noexcept nogil
+    cdef bint takes_these_types(self) noexcept nogil
+    cdef bint takes_these_inputs(self) noexcept nogil
     cdef int need_weights(self) except -1 nogil
     cdef int _load_weights_in_plan(self) except -1 with gil
     cdef Handle keep(self, buffer) except? NULL

@@ -39,7 +39,7 @@ cdef class Lowering:
         return 0
 
     cdef int count_launches(self) except -1 nogil:
-        """About how many a run of this plan takes, or NO_KERNEL."""
+        """About how many a run of this plan takes, or NO_KERNEL. It may add to the times of `estimate`."""
         return 1
 
     cdef int fuse(self) except -1 nogil:
@@ -50,18 +50,26 @@ cdef class Lowering:
         return 0
 
     cdef int plan(self) except -1 nogil:
-        if self.operator.uses_numpy or not self.has_float_results():
-            return NO_KERNEL
-        for tensor in self.on_device:
-            if tensor.dtype != kFloat32 or not (tensor.size or self.takes_empty_inputs):
-                return NO_KERNEL
-        return self.count_launches()
+        """Fill in `estimate`."""
+        cdef int launches = NO_KERNEL
+        if self.takes_these_types():
+            self.estimate.on_device = 0
+            self.estimate.on_host = self.host_seconds_per_item * self.operator.node.results[0].size
+            launches = self.count_launches()
+        self.estimate.launches = -1 if launches == NO_KERNEL else launches
+        return 0
 
-    cdef bint has_float_results(self) noexcept nogil:
+    cdef bint takes_these_types(self) noexcept nogil:
         for tensor in self.operator.node.results:
             if tensor.kind == kTensor and tensor.dtype != kFloat32:
                 return False
-        return True
+        return self.takes_these_inputs()
+
+    cdef bint takes_these_inputs(self) noexcept nogil:
+        for tensor in self.on_device:
+            if tensor.dtype != kFloat32 or not (tensor.size or self.takes_empty_inputs):
+                return False
+        return not self.operator.uses_numpy
 
     def send_constants(self):
         cdef Cell cell

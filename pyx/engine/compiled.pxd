@@ -1,9 +1,20 @@
 from libcpp.vector cimport vector
 
 from paddle_lite_py._native.context cimport Context
-from paddle_lite_py._native.kernels cimport Index, Kernels
+from paddle_lite_py._native.kernels cimport Index, Kernels, Loop
 from paddle_lite_py._native.operator cimport Operator
-from paddle_lite_py._native.values cimport Dims, Node, Number, Numbers, Tensor, TensorPointer
+from paddle_lite_py._native.values cimport Dims, Node, Number, Numbers, Tensor, TensorPointer, Value, kFloat32
+
+
+# Where a copy is made. On a device, it matters whether the target has other items to keep.
+cdef enum Side:
+    kAtHome
+    kOnDevice
+    kOnDeviceKeeping
+
+
+cdef inline bint can_stay_on_device(const Value* value) noexcept nogil:
+    return value.size > 0 and value.dtype == kFloat32 and value.is_only_on_device()
 
 
 cdef class CompiledOperator(Operator):
@@ -41,6 +52,7 @@ cdef class CompiledOperator(Operator):
 cdef class DynamicOperator(CompiledOperator):
     cdef int create(self, Tensor* result, Dims shape, int dtype) except -1 nogil
     cdef int take_for_writing(self, Tensor* result, Tensor* source) except -1 nogil
+    cdef int copy_into(self, const Loop& loop, Value* x, Value* y, Index first, Side side) except -1 nogil
 
 
 cdef class ControlOperator(CompiledOperator):

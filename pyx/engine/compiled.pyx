@@ -32,6 +32,8 @@ cdef class CompiledOperator(Operator):
     any_kind_slots = ()
     # Those whose items may be left on a device.
     anywhere_slots = ()
+    # The kernels that it may then ask the context to launch on them.
+    device_kernels = ()
 
     def __cinit__(self):
         self.method_name = ""
@@ -217,6 +219,16 @@ cdef class DynamicOperator(CompiledOperator):
         cdef bint private = source.buffer.is_private()
         result.share(source[0])
         return result.change_at_home() if private else result.copy_to_own_buffer()
+
+    cdef int copy_into(self, const Loop& loop, Value* x, Value* y, Index first, Side side) except -1 nogil:
+        """As the kernel `copy`, to item `first` of y."""
+        self.method_name = "" if side == kAtHome else "opencl map"
+        if side != kAtHome:
+            return self.context.copy_on_device(loop, x, y, first, side == kOnDeviceKeeping)
+        x.bring_home()
+        y.change_at_home()
+        self.kernels.copy(loop, y.item_size, x.data, y.data + first * y.item_size, self.context.threads[0])
+        return 0
 
 
 cdef class ControlOperator(CompiledOperator):

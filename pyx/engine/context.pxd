@@ -2,7 +2,8 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport uint64_t
 
 from paddle_lite_py._native.kernels cimport Index, Kernels, Loop, Threads
-from paddle_lite_py._native.values cimport BufferRef, Tensor
+from paddle_lite_py._native.shortlist cimport Shortlist
+from paddle_lite_py._native.values cimport BufferRef, Value
 
 cdef class Context:
     cdef const Kernels* kernels
@@ -25,7 +26,8 @@ cdef class Context:
 
     cdef char* arena(self, Index size) except NULL nogil
     cdef int offered_dots(self, bint whole_numbers) noexcept nogil
-    cdef int copy_on_device(self, const Loop& loop, Tensor* x, Tensor* y, Index first, bint keeps_y) except -1 nogil
+    cdef int copy_on_device(self, const Loop& loop, Value* x, Value* y, Index first, bint keeps_y) except -1 nogil
+    cdef bint make_shortlist(self, Value* scores, float threshold, Shortlist* found) except -1 nogil
     cdef void begin_kernels(self) noexcept
     cdef int end_kernels(self) except -1
     cdef bint pause_kernels(self) except -1

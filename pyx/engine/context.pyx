@@ -170,9 +170,13 @@ cdef class Context:
     def finish_binding(self, program):
         """Every segment of the program has been offered."""
 
-    cdef int copy_on_device(self, const Loop& loop, Tensor* x, Tensor* y, Index first, bint keeps_y) except -1 nogil:
+    cdef int copy_on_device(self, const Loop& loop, Value* x, Value* y, Index first, bint keeps_y) except -1 nogil:
         """As the kernel `copy`, to item `first` of y. With `keeps_y`, its other items matter."""
         return fail("there is no device")
+
+    cdef bint make_shortlist(self, Value* scores, float threshold, Shortlist* found) except -1 nogil:
+        """For scores that are on a device, with a line along the last axis. False if they had better all come home."""
+        return False
 
     cdef void begin_kernels(self) noexcept:
         """Until `end_kernels`, denormal numbers are zero, and a signal's handler that raises stops the threads."""

@@ -5,6 +5,7 @@ from libcpp.utility cimport pair
 from libcpp.vector cimport vector
 
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.shortlist cimport Shortlist
 from paddle_lite_py._native.values cimport Tensor
 
 ctypedef pair[double, Index] Scored
@@ -45,7 +46,9 @@ cdef extern from "ops/suppression.h" namespace "pl" nogil:
         const T* boxes
         Index classes, count, width
         Steps score_steps, box_steps
-        T score(Index label, Index index)
+        const Shortlist* shortlist
+        Index first_line
+        void list_over(T threshold, Index label, vector[Scored]& found) except +
         const T* box(Index label, Index index)
 
     void suppress[T](Suppression how, Candidates[T] given, vector[Scored]& survivors) except +

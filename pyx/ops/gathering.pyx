@@ -1,6 +1,7 @@
 """Reading items by index or by mask. A negative index counts from the end, as in Paddle 3."""
 
 from libc.stdint cimport int64_t
+from libcpp.vector cimport vector
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from paddle_lite_py._native.cell cimport as_array, load_array
 from paddle_lite_py._native.compiled cimport DynamicOperator
 from paddle_lite_py._native.items cimport RowKernel, cast_kernel, map_items
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.parameters cimport GatherParameters
 from paddle_lite_py._native.places cimport (
     count_true, new_places, places_along_axis, places_at_coordinates, places_of_true, places_on_axis, read_blocks,
     spread,
@@ -27,12 +29,15 @@ cdef class Gathering(PlannedOperator):
     cdef Tensor* x
     cdef Tensor* index
     cdef Tensor* out
-    # There are `count` places for blocks of `block` items, in each of `slabs` equal parts of `x`.
-    cdef Index count, block, slabs
+    cdef readonly GatherParameters parameters
 
     data_slots = ("X", "Index")
+    host_slots = ("Index",)
     _output_slot = "Out"
     lod_from = None
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     cdef int connect(self) except -1:
         self.x, self.index = self.argument(self.data_slots[0]), self.argument("Index")
@@ -50,21 +55,28 @@ cdef class Gathering(PlannedOperator):
         cdef Dims shape
         if not is_integer(self.index.dtype):
             fail("input Index must hold integers")
-        self.count, self.block, self.slabs = self.index.size, 1, 1
+        self.parameters.count, self.parameters.block, self.parameters.slabs = self.index.size, 1, 1
         self.measure(&shape)
         return self.declare(self.out, shape, self.x.dtype)
 
     cdef int plan(self) except -1 nogil:
-        self.node.scratch_floats = self.count * sizeof(Index) // sizeof(float)
+        self.node.scratch_floats = self.parameters.count * sizeof(Index) // sizeof(float)
+        return 0
+
+    cdef int check_items(self) except -1 nogil:
+        cdef vector[Index] places
+        places.resize(self.parameters.count)
+        self.find_places(places.data())
+        self.parameters.places.assign(places.begin(), places.end())
         return 0
 
     cdef int execute(self) except -1 nogil:
         cdef Index* places = <Index*>self.node.scratch
-        cdef Index slab, size = self.x.item_size
-        cdef Index read = self.x.size // self.slabs * size, written = self.count * self.block * size
+        cdef Index slab, size = self.x.item_size, count = self.parameters.count, block = self.parameters.block
+        cdef Index read = self.x.size // self.parameters.slabs * size, written = count * block * size
         self.find_places(places)
-        for slab in range(self.slabs):
-            read_blocks(self.x.data + slab * read, size, places, self.count, self.block, self.out.data + slab * written)
+        for slab in range(self.parameters.slabs):
+            read_blocks(self.x.data + slab * read, size, places, count, block, self.out.data + slab * written)
         return 0
 
 
@@ -88,7 +100,8 @@ cdef class Gather(Gathering):
             fail("input Index must have shape [], [n] or [n, 1]")
         listed = dims_of(1) if self.keeps_axis and listed.rank == 0 else listed.part(0, 1)
         self.source_shape = self.x.shape if self.x.shape.rank else dims_of(1)
-        self.slabs, self.block = self.x.shape.product(0, self.axis), self.x.shape.product(self.axis + 1)
+        self.parameters.slabs = self.x.shape.product(0, self.axis)
+        self.parameters.block = self.x.shape.product(self.axis + 1)
         shape[0] = self.x.shape.part(0, self.axis) + listed + self.x.shape.part(self.axis + 1)
         return 0
 
@@ -114,7 +127,7 @@ cdef class GatherNd(Gathering):
             give_up()
         if depth > self.x.shape.rank:
             fail("too many indices: the tensor has rank {}, but {} axes were indexed", self.x.shape.rank, depth)
-        self.count, self.block = self.index.shape.product(0, -1), self.x.shape.product(depth)
+        self.parameters.count, self.parameters.block = self.index.shape.product(0, -1), self.x.shape.product(depth)
         shape[0] = self.index.shape.part(0, -1) + self.x.shape.part(depth)
         return 0
 

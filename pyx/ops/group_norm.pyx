@@ -8,6 +8,7 @@ from paddle_lite_py._native.operator import register
 
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.parameters cimport GroupNormParameters
 from paddle_lite_py._native.planned cimport PlannedOperator, float_address
 from paddle_lite_py._native.values cimport Dims, Tensor, dims_of, fail, known, times
 
@@ -15,9 +16,8 @@ from paddle_lite_py._native.values cimport Dims, Tensor, dims_of, fail, known, t
 cdef class GroupNorm(PlannedOperator):
     """instance_norm has a group for each channel, and saves the inverse deviation in place of the variance."""
 
-    cdef bint per_channel, channels_last
-    cdef Index images, channels, pixels, groups, group_size, block_channels
-    cdef float epsilon
+    cdef readonly GroupNormParameters parameters
+    cdef Index images, channels, block_channels
     cdef Tensor* x
     cdef Tensor* y
     cdef Tensor* mean
@@ -28,43 +28,49 @@ cdef class GroupNorm(PlannedOperator):
 
     weight_slots = ("Scale", "Bias")
 
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
+
     def prepare(self):
-        self.per_channel = self.type == "instance_norm"
-        self.channels_last = is_channels_last(self, "data_layout")
-        self.epsilon = self.attr("epsilon", 1e-5)
-        self.groups = 0 if self.per_channel else self.attr("groups")
+        cdef GroupNormParameters* given = &self.parameters
+        given.per_channel = self.type == "instance_norm"
+        given.channels_last = is_channels_last(self, "data_layout")
+        given.epsilon = self.attr("epsilon", 1e-5)
+        given.groups = 0 if given.per_channel else self.attr("groups")
 
     cdef int connect(self) except -1:
-        prefix = "Saved" if self.per_channel else ""
+        prefix = "Saved" if self.parameters.per_channel else ""
         self.x, self.y = self.argument("X"), self.result("Y")
         self.mean, self.variance = self.optional_result(prefix + "Mean"), self.optional_result(prefix + "Variance")
         return 0
 
     cdef int infer(self) except -1 nogil:
+        cdef GroupNormParameters* given = &self.parameters
         cdef Dims saved, shape = self.x.shape
         if shape.rank < 2:
             fail("input X has shape {}; expected rank 2 or more", shape)
-        self.images, self.channels = shape[0], shape[-1 if self.channels_last else 1]
-        self.pixels = shape.product(1, -1) if self.channels_last else shape.product(2)
-        if self.per_channel:
-            self.groups = self.channels
-        if known(self.channels) and (not 0 < self.groups <= self.channels or self.channels % self.groups):
-            fail("{} channels do not divide into {} groups", self.channels, self.groups)
-        if not self.pixels:
+        self.images, self.channels = shape[0], shape[-1 if given.channels_last else 1]
+        given.pixels = shape.product(1, -1) if given.channels_last else shape.product(2)
+        if given.per_channel:
+            given.groups = self.channels
+        if known(self.channels) and (not 0 < given.groups <= self.channels or self.channels % given.groups):
+            fail("{} channels do not divide into {} groups", self.channels, given.groups)
+        if not given.pixels:
             fail("input X has shape {}, which has no pixels", shape)
-        saved = dims_of(times(self.images, self.groups)) if self.per_channel else dims_of(self.images, self.groups)
+        saved = dims_of(times(self.images, given.groups)) if given.per_channel else dims_of(self.images, given.groups)
         self.declare(self.mean, saved, self.x.dtype)
         self.declare(self.variance, saved, self.x.dtype)
         return self.declare(self.y, shape, self.x.dtype)
 
     cdef int plan(self) except -1 nogil:
+        cdef GroupNormParameters* given = &self.parameters
         if not self.takes_floats():
             return self.use_numpy()
-        self.group_size = self.channels // self.groups
+        given.group_size = self.channels // given.groups
         # The work takes several passes, so planar channels go in blocks that stay in L2 from one to the next.
         cdef Index cached_floats = self.context.l2_bytes // 16 * self.context.thread_count
-        cdef Index block_groups = min(max(cached_floats // (self.group_size * self.pixels), 1), self.groups)
-        self.block_channels = self.channels if self.channels_last else block_groups * self.group_size
+        cdef Index block_groups = min(max(cached_floats // (given.group_size * given.pixels), 1), given.groups)
+        self.block_channels = self.channels if given.channels_last else block_groups * given.group_size
         cdef Index spare_floats = self.kernels.reduce_scratch(self.pixel_axis(self.block_channels))
         self.node.scratch_floats = 2 * self.block_channels + spare_floats
         return 0
@@ -79,42 +85,46 @@ cdef class GroupNorm(PlannedOperator):
         return 0
 
     cdef k.Axis pixel_axis(self, Index channels) noexcept nogil:
+        cdef GroupNormParameters* given = &self.parameters
         cdef k.Axis axis
-        axis.outer, axis.length = 1 if self.channels_last else channels, self.pixels
-        axis.inner = axis.pitch = channels if self.channels_last else 1
+        axis.outer, axis.length = 1 if given.channels_last else channels, given.pixels
+        axis.inner = axis.pitch = channels if given.channels_last else 1
         return axis
 
     cdef void group_means(self, const float* x, Index channels, float* means) noexcept nogil:
         """For each channel, the mean of its group."""
+        cdef GroupNormParameters* given = &self.parameters
         cdef Index group, channel
         cdef double total
         cdef float* spare = self.node.scratch + 2 * self.block_channels
         self.kernels.reduce(k.kMean, self.pixel_axis(channels), x, means, spare, self.context.threads[0])
-        for group in range(channels // self.group_size):
+        for group in range(channels // given.group_size):
             total = 0
-            for channel in range(self.group_size):
+            for channel in range(given.group_size):
                 total += means[channel]
-            for channel in range(self.group_size):
-                means[channel] = total / self.group_size
-            means += self.group_size
+            for channel in range(given.group_size):
+                means[channel] = total / given.group_size
+            means += given.group_size
 
     cdef void by_channel(
         self, int operation, int then, const float* x, const float* values, Index channels, float* y
     ) noexcept nogil:
+        cdef GroupNormParameters* given = &self.parameters
         cdef k.Loop loop
         cdef k.Activation activation = k.Activation(then, 0, 0, 0, 0, 1, 0, k.Levels(0, 0, 0, 0))
-        cdef int axis = self.channels_last
+        cdef int axis = given.channels_last
         loop.rank = 2
-        loop.dims[axis], loop.dims[1 - axis] = channels, self.pixels
+        loop.dims[axis], loop.dims[1 - axis] = channels, given.pixels
         loop.strides[0][0] = loop.strides[1][0] = loop.dims[1]
         loop.strides[0][1] = loop.strides[1][1] = 1
         loop.strides[2][axis], loop.strides[2][1 - axis] = 1, 0
         self.kernels.binary(operation, loop, x, values, y, activation, self.context.threads[0])
 
     cdef void normalize(self, Index image, Index first, Index channels) noexcept nogil:
+        cdef GroupNormParameters* given = &self.parameters
         cdef Index start = image * self.channels + first, channel, group
-        cdef const float* x = self.x.floats() + start * self.pixels
-        cdef float* y = self.y.floats() + start * self.pixels
+        cdef const float* x = self.x.floats() + start * given.pixels
+        cdef float* y = self.y.floats() + start * given.pixels
         # These hold means and variances, and then what to add and to multiply by.
         cdef float* shifts = self.node.scratch
         cdef float* factors = self.node.scratch + self.block_channels
@@ -123,11 +133,11 @@ cdef class GroupNorm(PlannedOperator):
         self.by_channel(k.kSubtract, k.kSquare, x, shifts, channels, y)
         self.group_means(y, channels, factors)
         for channel in range(channels):
-            inverse, group = 1 / sqrt(factors[channel] + self.epsilon), (start + channel) // self.group_size
+            inverse, group = 1 / sqrt(factors[channel] + given.epsilon), (start + channel) // given.group_size
             if self.mean is not NULL:
                 self.mean.floats()[group] = shifts[channel]
             if self.variance is not NULL:
-                self.variance.floats()[group] = inverse if self.per_channel else factors[channel]
+                self.variance.floats()[group] = inverse if given.per_channel else factors[channel]
             factors[channel] = inverse * self.scale[first + channel] if self.scale else inverse
             shifts[channel] = (self.bias[first + channel] if self.bias else 0) - shifts[channel] * factors[channel]
         self.by_channel(k.kMultiply, k.kIdentity, x, factors, channels, y)

@@ -6,14 +6,15 @@ from paddle_lite_py._native.operator import register
 from paddle_lite_py.ops._operands import listed_values
 
 from paddle_lite_py._native.cell cimport as_array, load_array, numpy_dtype
-from paddle_lite_py._native.compiled cimport DynamicOperator
+from paddle_lite_py._native.compiled cimport (
+    DynamicOperator, Side, can_stay_on_device, kAtHome, kOnDevice, kOnDeviceKeeping,
+)
 from paddle_lite_py._native.joining cimport Joined, concatenated, join_lods, measure_concat
 from paddle_lite_py._native.kernels cimport Index, Loop
 from paddle_lite_py._native.slicing cimport Range, resolve_range
 from paddle_lite_py._native.typed cimport dims_from
 from paddle_lite_py._native.values cimport (
-    Buffer, Dims, Numbers, Tensor, TensorPointer, Value, axis_of, dense_strides, fail, kFloat32, kUnset, loop_over,
-    repeated,
+    Buffer, Dims, Numbers, Tensor, TensorPointer, Value, axis_of, dense_strides, fail, kUnset, loop_over, repeated,
 )
 
 # A tensor that has to move gets this many times the room that it needs, so that each item moves about once in all.
@@ -33,6 +34,7 @@ cdef class Append(DynamicOperator):
     cdef Joined joined
 
     anywhere_slots = strided_slots = ("X",)
+    device_kernels = ("map",)
     _infers_from_any = True
 
     cdef int connect(self) except -1:
@@ -69,20 +71,15 @@ cdef class Append(DynamicOperator):
             out.roomy_axis, out.room = axis, out.buffer.get().capacity
         return self.copy_parts(in_place)
 
-    cdef bint stays_on_device(self) noexcept nogil:
-        for part in self.parts:
-            if part.size and part.dtype == kFloat32 and part.is_only_on_device():
-                return True
-        return False
-
     cdef int copy_parts(self, bint skips_first) except -1 nogil:
-        cdef Index axis = self.joined.axis, size = self.out.item_size
-        cdef bint on_device = self.stays_on_device()
-        cdef char* target = self.out.data
-        self.method_name = "opencl map" if on_device else ""
+        cdef Index axis = self.joined.axis, first = 0
+        cdef Side side = kAtHome
         cdef Tensor* part
         cdef Dims strides
         cdef Loop loop
+        for part in self.parts:
+            if can_stay_on_device(part):
+                side = kOnDeviceKeeping if skips_first else kOnDevice
         loop_over(loop, self.out[0])
         for position in range(self.parts.size()):
             part = self.parts[position]
@@ -92,13 +89,9 @@ cdef class Append(DynamicOperator):
             loop.dims[axis] = part.shape[axis] if strides.rank else 1
             for each in range(strides.rank):
                 loop.strides[1][each] = strides[each]
-            if on_device and (position or not skips_first):
-                self.context.copy_on_device(loop, part, self.out, (target - self.out.data) // size, skips_first)
-            elif position or not skips_first:
-                part.bring_home()
-                self.out.change_at_home()
-                self.kernels.copy(loop, size, part.data, target, self.context.threads[0])
-            target += loop.dims[axis] * loop.strides[0][axis] * size
+            if position or not skips_first:
+                self.copy_into(loop, part, self.out, first, side)
+            first += loop.dims[axis] * loop.strides[0][axis]
         return 0
 
     def compute_general(self):
@@ -118,6 +111,8 @@ cdef class SetValue(DynamicOperator):
     cdef Value converted
 
     lod_from = "Input"
+    anywhere_slots = ("Input", "ValueTensor")
+    device_kernels = ("map",)
 
     def prepare(self):
         self.dropped = dims_from(self.ints("decrease_axes", default=[]))
@@ -137,7 +132,11 @@ cdef class SetValue(DynamicOperator):
 
     cdef int execute(self) except -1 nogil:
         cdef Loop loop
-        self.take_for_writing(self.out, self.x)
+        cdef bint on_device = self.stays_on_device()
+        if on_device:
+            self.take_on_device()
+        else:
+            self.take_for_writing(self.out, self.x)
         loop_over(loop, self.out[0])
         cdef Index offset = self.select(&loop)
         for axis in range(loop.rank):
@@ -145,9 +144,25 @@ cdef class SetValue(DynamicOperator):
                 return 0
         cdef Value* values = self.values()
         self.read_values(&loop, values.shape)
-        cdef Index size = self.out.item_size
-        self.kernels.copy(loop, size, values.data, self.out.data + offset * size, self.context.threads[0])
-        return 0
+        return self.copy_into(loop, values, self.out, offset, kOnDeviceKeeping if on_device else kAtHome)
+
+    cdef bint stays_on_device(self) noexcept nogil:
+        if self.given is not NULL and self.given.dtype == self.x.dtype and can_stay_on_device(self.given):
+            return self.x.size > 0
+        return can_stay_on_device(self.x)
+
+    cdef int take_on_device(self) except -1 nogil:
+        """As `take_for_writing`."""
+        cdef Loop loop
+        if self.x.buffer.is_private():
+            self.out.share(self.x[0])
+            return 0
+        self.create(self.out, self.x.shape, self.x.dtype)
+        self.out.lod = self.x.lod
+        loop_over(loop, self.out[0])
+        for axis in range(loop.rank):
+            loop.strides[1][axis] = loop.strides[0][axis]
+        return self.copy_into(loop, self.x, self.out, 0, kOnDevice)
 
     cdef Index select(self, Loop* loop) except -1 nogil:
         """Narrow the loop to the slice, and return the offset of its first item."""

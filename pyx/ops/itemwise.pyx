@@ -199,6 +199,9 @@ cdef class Single(OfOneTensor):
 
     cdef int kind
 
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.kind
+
     def prepare(self):
         self.kind = SINGLES[self.type][0]
 

@@ -14,12 +14,13 @@ import numpy as np
 from paddle_lite_py._native.operator import register
 from paddle_lite_py.framework import Error
 
-from paddle_lite_py._native.compiled cimport DynamicOperator
+from paddle_lite_py._native.compiled cimport DynamicOperator, can_stay_on_device
 from paddle_lite_py._native.detection cimport (
     Candidates, ImageRows, Reals, Scored, ScoresHigher, Steps, Suppression, box_iou, real, set_offsets, suppress,
     write_counts,
 )
 from paddle_lite_py._native.kernels cimport Index
+from paddle_lite_py._native.shortlist cimport Shortlist
 from paddle_lite_py._native.values cimport (
     Dims, Tensor, dims_of, fail, kFloat32, kInt32, kInt64, kUnknown, known, plus, promoted,
 )
@@ -115,6 +116,10 @@ cdef class Detector(DynamicOperator):
     cdef vector[Detection] found
     # Where each image starts in `found`, and the end.
     cdef vector[Index] offsets
+    cdef Shortlist shortlist
+
+    anywhere_slots = ("Scores",)
+    device_kernels = ("shortlist",)
 
     def prepare(self):
         self.how.background = self.attr("background_label", 0)
@@ -131,6 +136,16 @@ cdef class Detector(DynamicOperator):
     cdef int check_dense(self) except -1 nogil:
         real("Scores", self.scores, "N", "C", "M")
         return real("BBoxes", self.boxes, self.scores.shape[0], self.scores.shape[2], "K")
+
+    cdef const Shortlist* take_scores(self) except? NULL nogil:
+        """Those that pass the threshold, if a device has picked them out. Otherwise all are now on the host."""
+        self.method_name = ""
+        if self.scores.shape.rank == 3 and can_stay_on_device(self.scores):
+            if self.context.make_shortlist(self.scores, self.how.score_threshold, &self.shortlist):
+                self.method_name = "opencl shortlist"
+                return &self.shortlist
+        self.scores.bring_home()
+        return NULL
 
     cdef int row_dtype(self) noexcept nogil:
         return promoted(self.scores.dtype, self.boxes.dtype)
@@ -232,7 +247,7 @@ cdef int _suppress_images(MulticlassNms op, const floating* scores) except -1 no
     cdef const floating* boxes = box_items.of(op.boxes)
     cdef bint ragged = op.scores.shape.rank == 2
     cdef Index image, first_row, first_box
-    given.classes, given.width = op.scores.shape[1], op.boxes.shape[2]
+    given.classes, given.width, given.shortlist = op.scores.shape[1], op.boxes.shape[2], op.take_scores()
     if ragged:
         op.ragged.read("BBoxes", op.boxes)
         given.score_steps, given.box_steps = Steps(1, given.classes), Steps(4, 4 * given.classes)
@@ -245,6 +260,7 @@ cdef int _suppress_images(MulticlassNms op, const floating* scores) except -1 no
         first_box = first_row * given.classes if ragged else first_row
         given.count = op.ragged.offsets[image + 1] - first_row if ragged else op.scores.shape[2]
         given.scores, given.boxes = scores + first_row * given.classes, boxes + first_box * given.width
+        given.first_line = image * given.classes
         suppress(op.how, given, survivors)
         _add_by_class(op.found, survivors, given.count, first_box, given.classes if ragged else 0)
         op.offsets.push_back(op.found.size())
@@ -314,21 +330,21 @@ cdef int _keep_best(vector[Scored]& items, Index limit) except -1 nogil:
 cdef int _decay_images(MatrixNms op, const floating* scores) except -1 nogil:
     cdef Reals[floating] box_items
     cdef const floating* boxes = box_items.of(op.boxes)
-    cdef Index image, label, index, count = op.scores.shape[2]
-    cdef floating threshold = <floating>op.how.score_threshold
+    cdef Index image, label, count = op.scores.shape[2], classes = op.scores.shape[1]
     cdef vector[Scored] ranked, survivors
+    cdef Candidates[floating] given
+    given.count, given.score_steps, given.shortlist = count, Steps(count, 1), op.take_scores()
     op.found.clear()
     op.offsets.assign(1, 0)
     for image in range(op.scores.shape[0]):
         survivors.clear()
-        for label in range(op.scores.shape[1] if count else 0):
-            ranked.clear()
-            for index in range(0 if label == op.how.background else count):
-                if scores[index] > threshold:
-                    ranked.push_back(Scored(scores[index], index))
+        given.scores, given.first_line = scores + image * classes * count, image * classes
+        for label in range(classes if count else 0):
+            if label == op.how.background:
+                continue
+            given.list_over(<floating>op.how.score_threshold, label, ranked)
             _keep_best(ranked, op.how.class_limit)
             _decay(op, ranked, boxes + 4 * image * count, label * count, survivors)
-            scores += count
         _keep_best(survivors, op.how.limit)
         for item in survivors:
             op.found.push_back(Detection(item.second // count, image * count + item.second % count, item.first))

@@ -116,8 +116,11 @@ cdef struct Block:
     Index source, target
 
 
-cdef struct LookupParameters:
-    Index padding
+# The result is `count` blocks of `block` items from each of `slabs` equal parts of the input.
+cdef struct GatherParameters:
+    Index count, block, slabs
+    # Where each starts, once `check_items` has found that. A negative place gives zeros.
+    vector[int32_t] places
 
 
 cdef struct PadParameters:
@@ -132,3 +135,27 @@ cdef struct RoiParameters:
     Index samples
     # The first region of each image, once `check_items` has found them.
     vector[Index] offsets
+
+
+cdef struct RankingParameters:
+    k.Axis span
+    Index k
+    bint largest
+
+
+cdef struct GroupNormParameters:
+    Index groups, group_size, pixels
+    float epsilon
+    bint per_channel, channels_last
+
+
+cdef struct YoloParameters:
+    vector[float] anchor_sizes
+    Index anchors, classes, iou_planes
+    float threshold, downsample, scale, iou_factor
+    bint clips
+
+
+cdef struct SequencePoolParameters:
+    int pooling
+    float padding

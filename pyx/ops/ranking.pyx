@@ -13,6 +13,7 @@ from paddle_lite_py._native.activation cimport fused_activation
 from paddle_lite_py._native.cell cimport tuple_of
 from paddle_lite_py._native.items cimport span_axes
 from paddle_lite_py._native.kernels cimport Activation, Axis, Index, Loop, Threads, kSubtract, kSum
+from paddle_lite_py._native.parameters cimport RankingParameters
 from paddle_lite_py._native.planned cimport PlannedOperator
 from paddle_lite_py._native.values cimport (
     Dims, Numbers, Tensor, Value, fail, kFloat32, kInt32, kInt64, known, repeated,
@@ -32,18 +33,22 @@ cdef class Ranking(PlannedOperator):
     cdef Tensor* x
     cdef Numbers given_axis
     cdef Index axis
-    cdef Axis span
-    cdef bint largest
+    cdef readonly RankingParameters parameters
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     cdef int connect(self) except -1:
         self.x, self.given_axis = self.argument("X"), self.numbers("axis", (), -1)
         return 0
 
     cdef int plan(self) except -1 nogil:
-        return 0 if self.x.dtype in (kInt32, kInt64, kFloat32) and self.span.length <= INT32_MAX else self.use_numpy()
+        cdef bint is_short = self.parameters.span.length <= INT32_MAX
+        return 0 if self.x.dtype in (kInt32, kInt64, kFloat32) and is_short else self.use_numpy()
 
     cdef rows(self):
-        return self.input("X").reshape(self.span.outer, self.span.length, self.span.inner)
+        cdef Axis span = self.parameters.span
+        return self.input("X").reshape(span.outer, span.length, span.inner)
 
 
 cdef class ArgExtreme(Ranking):
@@ -57,7 +62,8 @@ cdef class ArgExtreme(Ranking):
     lod_from = None
 
     def prepare(self):
-        self.largest, self.dtype = self.type == "arg_max", self.dtype_code("dtype", kInt64)
+        self.parameters.largest, self.parameters.k = self.type == "arg_max", 1
+        self.dtype = self.dtype_code("dtype", kInt64)
         self.flattens, self.keeps_dims = self.attr("flatten", False), self.attr("keepdims", False)
 
     cdef int connect(self) except -1:
@@ -68,8 +74,8 @@ cdef class ArgExtreme(Ranking):
         cdef Dims shape = self.x.shape
         cdef Index first = 0 if self.flattens else self.given_axis.read_axis(shape.rank)
         cdef Index last = shape.rank if self.flattens else first + 1
-        self.span = span_axes(shape, first, last)
-        if self.span.length == 0:
+        self.parameters.span = span_axes(shape, first, last)
+        if self.parameters.span.length == 0:
             fail("the axis is empty")
         self.shape = shape.part(0, first) + repeated(1, last - first if self.keeps_dims else 0) + shape.part(last)
         return self.declare(self.out, self.shape, self.dtype)
@@ -78,12 +84,12 @@ cdef class ArgExtreme(Ranking):
         return Ranking.plan(self) if self.dtype in (kInt32, kInt64) else self.use_numpy()
 
     cdef int execute(self) except -1 nogil:
-        arg_extreme(self.span, self.x[0], self.largest, self.out[0], self.context.threads[0])
+        arg_extreme(self.parameters.span, self.x[0], self.parameters.largest, self.out[0], self.context.threads[0])
         return 0
 
     def compute_general(self):
         rows = self.rows()
-        holds = rows == (np.fmax if self.largest else np.fmin).reduce(rows, 1, keepdims=True)
+        holds = rows == (np.fmax if self.parameters.largest else np.fmin).reduce(rows, 1, keepdims=True)
         holds[:, -1] = True
         self.set_output("Out", holds.argmax(1).reshape(tuple_of(self.shape)))
 
@@ -95,10 +101,9 @@ cdef class TopK(Ranking):
     cdef Tensor* positions
     cdef Numbers given_k
     cdef Dims shape
-    cdef Index k
 
     def prepare(self):
-        self.largest = self.attr("largest", True)
+        self.parameters.largest = self.attr("largest", True)
 
     cdef int connect(self) except -1:
         self.values, self.positions = self.optional_result("Out"), self.optional_result("Indices")
@@ -108,22 +113,23 @@ cdef class TopK(Ranking):
     cdef int infer(self) except -1 nogil:
         self.shape = self.x.shape
         self.axis = self.given_axis.read_axis(self.shape.rank)
-        self.span = span_axes(self.shape, self.axis, self.axis + 1)
-        self.given_k.read_one(self.k)
-        cdef Index least = self.shape.rank == 0
-        if known(self.k) and (self.k < least or (known(self.span.length) and self.k > self.span.length)):
-            fail("k is {}, but the axis has {} elements", self.k, self.span.length)
+        self.parameters.span = span_axes(self.shape, self.axis, self.axis + 1)
+        self.given_k.read_one(self.parameters.k)
+        cdef Index least = self.shape.rank == 0, k = self.parameters.k, length = self.parameters.span.length
+        if known(k) and (k < least or (known(length) and k > length)):
+            fail("k is {}, but the axis has {} elements", k, length)
         if self.shape.rank:
-            self.shape[self.axis] = self.k
+            self.shape[self.axis] = k
         self.declare(self.values, self.shape, self.x.dtype)
         return self.declare(self.positions, self.shape, kInt64)
 
     cdef int plan(self) except -1 nogil:
-        self.node.scratch_floats = top_k_scratch(self.k)
+        self.node.scratch_floats = top_k_scratch(self.parameters.k)
         return Ranking.plan(self)
 
     cdef int execute(self) except -1 nogil:
-        top_k(self.span, self.x[0], self.k, self.largest, self.values, self.positions, self.node.scratch)
+        cdef RankingParameters* given = &self.parameters
+        top_k(given.span, self.x[0], given.k, given.largest, self.values, self.positions, self.node.scratch)
         return 0
 
     def compute_general(self):
@@ -131,7 +137,7 @@ cdef class TopK(Ranking):
             from paddle_lite_py.ops.sorting import first_in_order
 
         rows, shape = self.rows().swapaxes(1, 2), tuple_of(self.shape)
-        positions = first_in_order(rows, self.k, self.largest)
+        positions = first_in_order(rows, self.parameters.k, self.parameters.largest)
         self.set_output("Out", np.take_along_axis(rows, positions, 2).swapaxes(1, 2).reshape(shape))
         self.set_output("Indices", positions.swapaxes(1, 2).reshape(shape))
 

@@ -3,24 +3,25 @@
 from libc.string cimport memset
 from libcpp.algorithm cimport sort
 from libcpp.string cimport string
-from libcpp.vector cimport vector
+
+from collections import namedtuple
 
 import numpy as np
 
 from paddle_lite_py._native.operator import register
+from paddle_lite_py._native.sequence import Layer
 from paddle_lite_py.framework import Error
 
-from paddle_lite_py._native cimport kernels as k
-from paddle_lite_py._native.kernels cimport Index
 from paddle_lite_py._native.planned cimport float_address
-from paddle_lite_py._native.sequence cimport SequenceOperator, read_lengths, require_shape
-from paddle_lite_py._native.values cimport (
-    Dims, Tensor, TensorPointer, dims_of, fail, optional_floats, over, plus, times,
-)
+from paddle_lite_py._native.sequence cimport read_lengths, require_shape
+from paddle_lite_py._native.values cimport Dims, TensorPointer, dims_of, fail, optional_floats, over, plus, times
 
 cdef dict ACTIVATIONS = {
     "sigmoid": k.kSigmoid, "tanh": k.kTanh, "relu": k.kClamp, "identity": k.kIdentity, "": k.kIdentity
 }
+
+# The Layers of one direction of one layer, and an array of peepholes. All but `recurrent` may be None.
+CellWeights = namedtuple("CellWeights", "recurrent second peepholes input", defaults=[None] * 3)
 
 
 cdef inline float* floats_at(Tensor* tensor, Index offset) noexcept nogil:
@@ -36,11 +37,19 @@ cdef bint is_longer(const k.Sequence& a, const k.Sequence& b) noexcept nogil:
 
 
 cdef class RecurrentOperator(SequenceOperator):
-    cdef vector[k.Sequence] sequences
-    cdef k.Sequences batch
-    cdef Tensor* hidden
-    cdef Tensor* first_hidden
-    cdef Tensor* first_cell
+    def _cell_weights(self):
+        """A CellWeights for each layer and direction."""
+        raise NotImplementedError
+
+    cdef int load_cell(self, weights, k.Recurrence* recurrence, k.Product* input_product) except -1:
+        self.set_product(&recurrence.recurrent, weights.recurrent)
+        if weights.second is not None:
+            self.set_product(&recurrence.second, weights.second)
+        if weights.input is not None:
+            self.set_product(input_product, weights.input)
+        self.held.append(weights.peepholes)
+        recurrence.peepholes = float_address(weights.peepholes)
+        return 0
 
     cdef void order_sequences(self, Index step_rows) noexcept nogil:
         """Make `batch` of `sequences`."""
@@ -53,12 +62,9 @@ cdef class Rnn(RecurrentOperator):
     """Input is [steps, batch, features]. WeightList has each cell's two matrices, and then each cell's two biases."""
 
     # One of each for every layer and direction.
-    cdef vector[k.Recurrence] cells
+    cdef vector[k.Recurrence] recurrences
     cdef vector[k.Product] input_products
-    cdef k.Recurrence pattern
-    cdef Index layers, directions, gate_count
-    cdef Tensor* last_hidden
-    cdef Tensor* last_cell
+    cdef Index gate_count
     cdef Tensor* lengths
     cdef vector[TensorPointer] states, weights
 
@@ -67,7 +73,7 @@ cdef class Rnn(RecurrentOperator):
     lod_from = None
 
     def prepare(self):
-        cdef k.Recurrence* r = &self.pattern
+        cdef k.Recurrence* r = &self.recurrence
         mode = self.choice("mode", "LSTM", ("LSTM", "GRU", "RNN_TANH", "RNN_RELU"))
         self.layers, self.directions = self.attr("num_layers", 1), 2 if self.attr("is_bidirec", False) else 1
         r.size = r.hidden_size = self.attr("hidden_size")
@@ -86,13 +92,14 @@ cdef class Rnn(RecurrentOperator):
         r.gate_stride = self.gate_count * r.size
 
     cdef int connect(self) except -1:
-        cdef bint has_cell = self.pattern.cell == k.kLstm
+        cdef bint has_cell = self.recurrence.cell == k.kLstm
         cdef vector[TensorPointer] last_states = self.results("State")
         self.states, self.weights = self.arguments("PreState"), self.arguments("WeightList")
         if has_cell and self.states.size() < 2:
             raise Error("an LSTM needs two tensors in PreState")
         self.hidden, self.lengths = self.result("Out"), self.optional_argument("SequenceLength")
         self.first_hidden, self.last_hidden = self.states[0], self.optional_result("State")
+        self.gate_weights = self.weights[0]
         self.first_cell = self.states[1] if has_cell else <Tensor*>NULL
         self.last_cell = last_states[1] if has_cell and last_states.size() > 1 else <Tensor*>NULL
         return RecurrentOperator.connect(self)
@@ -102,23 +109,23 @@ cdef class Rnn(RecurrentOperator):
         if shape.rank != 3:
             fail("input Input has shape {}; expected [steps, batch, features]", shape)
         self.rows, self.sequence_count = shape.product(0, 2), shape[1]
-        cdef Dims state_shape = dims_of(self.layers * self.directions, shape[1], self.pattern.size)
+        cdef Dims state_shape = dims_of(self.layers * self.directions, shape[1], self.recurrence.size)
         for state in self.states:
             require_shape("PreState", state.shape, state_shape)
         self.check_weights(shape[2])
         self.declare(self.last_hidden, state_shape, self.x.dtype)
         self.declare(self.last_cell, state_shape, self.x.dtype)
-        return self.declare(self.hidden, dims_of(shape[0], shape[1], self.pattern.hidden_stride), self.x.dtype)
+        return self.declare(self.hidden, dims_of(shape[0], shape[1], self.recurrence.hidden_stride), self.x.dtype)
 
     cdef int check_weights(self, Index features) except -1 nogil:
         cdef Index index, depth, total = 0, given = self.weights.size()
-        cdef Index count = self.layers * self.directions, width = self.pattern.gate_stride
+        cdef Index count = self.layers * self.directions, width = self.recurrence.gate_stride
         if given != 2 * count and given != 4 * count:
             fail("WeightList has {} tensors; expected {}, or {} without biases", given, 4 * count, 2 * count)
         for index in range(count):
-            depth = features if index < self.directions else self.pattern.hidden_stride
+            depth = features if index < self.directions else self.recurrence.hidden_stride
             require_shape("WeightList", self.weights[2 * index].shape, dims_of(width, depth))
-            require_shape("WeightList", self.weights[2 * index + 1].shape, dims_of(width, self.pattern.size))
+            require_shape("WeightList", self.weights[2 * index + 1].shape, dims_of(width, self.recurrence.size))
             total = plus(total, plus(self.weights[2 * index].size, self.weights[2 * index + 1].size))
         for index in range(2 * count, given):
             require_shape("WeightList", self.weights[index].shape, dims_of(width))
@@ -131,22 +138,25 @@ cdef class Rnn(RecurrentOperator):
         if not self.takes_floats():
             return self.use_numpy()
         lengths.assign(batch, steps)
+        self.padded_steps = 0 if self.lengths is NULL else steps
         if self.lengths is not NULL:
             read_lengths(self.lengths, batch, steps, lengths)
         self.sequences.clear()
         for index in range(batch):
             self.sequences.push_back(k.Sequence(index, index, lengths[index]))
         self.order_sequences(batch)
-        cdef Index spare_floats = self.kernels.recurrence_scratch(self.pattern, batch)
-        self.node.scratch_floats = self.directions * (self.rows * self.pattern.gate_stride + spare_floats)
+        cdef Index spare_floats = self.kernels.recurrence_scratch(self.recurrence, batch)
+        self.node.scratch_floats = self.directions * (self.rows * self.recurrence.gate_stride + spare_floats)
         return 0
 
     cdef int place(self) except -1 nogil:
         return self.need_weights(0)
 
-    cdef int load_weights(self) except -1:
-        cdef Index index, count = self.layers * self.directions, width = self.pattern.gate_stride
+    def _cell_weights(self):
+        cdef Index index, count = self.layers * self.directions, width = self.recurrence.gate_stride
         weights = self.input_list("WeightList")
+        if len(weights) < 2 * count or len(weights[0]) != width:
+            raise Error("WeightList does not fit the attributes")
 
         def padded_biases():
             biases = np.zeros((2 * count, width + 16), np.float32)
@@ -154,17 +164,21 @@ cdef class Rnn(RecurrentOperator):
             return biases
 
         biases = self.prepared(("rnn biases", count), ("WeightList",), padded_biases)
-        self.held = [biases]
-        self.cells.assign(count, self.pattern)
+        layers = [Layer("WeightList", index, weights[index].T, biases[index]) for index in range(2 * count)]
+        return [CellWeights(layers[index + 1], input=layers[index]) for index in range(0, 2 * count, 2)]
+
+    cdef int load_weights(self) except -1:
+        cdef Index index, count = self.layers * self.directions
+        self.held = []
+        self.recurrences.assign(count, self.recurrence)
         self.input_products.resize(count)
-        for index in range(2 * count):
-            product = &self.cells[index // 2].recurrent if index % 2 else &self.input_products[index // 2]
-            self.set_product(product, "WeightList", index, weights[index].T, float_address(biases[index]))
-            self.cells[index // 2].reverse = index // 2 % self.directions
+        for index, weights in enumerate(self._cell_weights()):
+            self.load_cell(weights, &self.recurrences[index], &self.input_products[index])
+            self.recurrences[index].reverse = index % self.directions
         return 0
 
     cdef int execute(self) except -1 nogil:
-        cdef Index layer, direction, index, state, gate_floats = self.rows * self.pattern.gate_stride
+        cdef Index layer, direction, index, state, gate_floats = self.rows * self.recurrence.gate_stride
         cdef k.Recurrence* r
         cdef float* out = self.hidden.floats()
         if self.lengths is not NULL:
@@ -173,13 +187,13 @@ cdef class Rnn(RecurrentOperator):
         for layer in range(self.layers):
             for direction in range(self.directions):
                 index = layer * self.directions + direction
-                r, state = &self.cells[index], index * self.batch.count * self.pattern.size
+                r, state = &self.recurrences[index], index * self.batch.count * self.recurrence.size
                 r.gates, r.hidden = self.node.scratch + direction * gate_floats, out + direction * r.size
                 r.first_hidden, r.first_cell = floats_at(self.first_hidden, state), floats_at(self.first_cell, state)
                 r.last_hidden, r.last_cell = floats_at(self.last_hidden, state), floats_at(self.last_cell, state)
                 self.multiply(self.input_products[index], out if layer else self.x.floats(), <float*>r.gates)
             self.kernels.recur(
-                &self.cells[layer * self.directions], self.directions, self.batch,
+                &self.recurrences[layer * self.directions], self.directions, self.batch,
                 self.node.scratch + self.directions * gate_floats, self.context.threads[0],
             )
         return 0
@@ -188,12 +202,8 @@ cdef class Rnn(RecurrentOperator):
 cdef class LodRecurrent(RecurrentOperator):
     """One layer in one direction. Its input holds each step's gates, unless `input_weights` is there to make them."""
 
-    cdef k.Recurrence recurrence
     cdef k.Product input_product
-    cdef Tensor* cells
     cdef Tensor* weights
-    # Null if the input holds the gates.
-    cdef Tensor* gate_weights
     cdef string weight_name, gate_weight_name
 
     data_slots = ("Input", "H0", "C0")
@@ -207,9 +217,14 @@ cdef class LodRecurrent(RecurrentOperator):
         """Check the recurrent weights, and fill in the sizes of `recurrence`."""
         return 0
 
-    cdef int load_cell(self, weights) except -1:
-        """Fill in the products of `recurrence`."""
-        return 0
+    cdef cell_of(self, weights):
+        """The CellWeights, but for the input's, given the array in `weight_slot`."""
+
+    def _cell_weights(self):
+        cell = self.cell_of(self.input(self.weight_slot))
+        if self.gate_weights is NULL:
+            return [cell]
+        return [cell._replace(input=Layer(self.input_weight_slot, "input", self.input_weights()))]
 
     cdef Dims input_weight_shape(self) noexcept nogil:
         return self.gate_weights.shape
@@ -220,12 +235,8 @@ cdef class LodRecurrent(RecurrentOperator):
     cdef int activation(self, str name, str default) except -1:
         return ACTIVATIONS[self.choice(name, default, ACTIVATIONS)]
 
-    cdef const float* bias(self, Index length) except? NULL:
-        self.held.append(self.padded_vector("Bias", length))
-        return float_address(self.held[-1])
-
     cdef int connect(self) except -1:
-        self.recurrence.reverse = self.attr("is_reverse", False)
+        self.recurrence.reverse, self.layers, self.directions = self.attr("is_reverse", False), 1, 1
         self.weights, self.weight_name = self.argument(self.weight_slot), self.weight_slot.encode()
         if self.input_weight_slot is not None:
             self.gate_weights = self.argument(self.input_weight_slot)
@@ -274,10 +285,7 @@ cdef class LodRecurrent(RecurrentOperator):
 
     cdef int load_weights(self) except -1:
         self.held = []
-        self.load_cell(self.input(self.weight_slot))
-        if self.gate_weights is not NULL:
-            self.set_product(&self.input_product, self.input_weight_slot, "input", self.input_weights(), NULL)
-        return 0
+        return self.load_cell(self._cell_weights()[0], &self.recurrence, &self.input_product)
 
     cdef int execute(self) except -1 nogil:
         cdef k.Recurrence* r = &self.recurrence
@@ -306,16 +314,14 @@ cdef class Gru(LodRecurrent):
         r.admit, r.forget, r.candidate = 0, size, times(2, size)
         return require_shape(self.weight_name.c_str(), self.weights.shape, dims_of(size, r.gate_stride))
 
-    cdef int load_cell(self, weights) except -1:
-        cdef k.Recurrence* r = &self.recurrence
-        cdef Index size = r.size
-        cdef const float* bias = self.bias(3 * size)
+    cdef cell_of(self, weights):
+        size = len(weights)
+        bias = self.padded_vector("Bias", 3 * size)
         # The weights are two matrices, one after the other in memory: for both gates, then for the candidate.
         stacked = weights.reshape(3 * size, size)
-        self.set_product(&r.recurrent, self.weight_slot, "gates", stacked[: 2 * size].reshape(size, 2 * size), bias)
-        if bias != NULL:
-            bias += 2 * size
-        return self.set_product(&r.second, self.weight_slot, "candidate", stacked[2 * size :], bias)
+        gates = Layer(self.weight_slot, "gates", stacked[: 2 * size].reshape(size, 2 * size), bias)
+        candidate_bias = None if bias is None else bias[2 * size :]
+        return CellWeights(gates, Layer(self.weight_slot, "candidate", stacked[2 * size :], candidate_bias))
 
 
 cdef class Lstm(LodRecurrent):
@@ -334,12 +340,11 @@ cdef class Lstm(LodRecurrent):
         r.candidate, r.admit, r.forget, r.emit = 0, size, times(2, size), times(3, size)
         return require_shape(self.weight_name.c_str(), self.weights.shape, dims_of(hidden_size, r.gate_stride))
 
-    cdef int load_cell(self, weights) except -1:
-        cdef k.Recurrence* r = &self.recurrence
-        cdef bint peepholes = self.attr("use_peepholes", True)
-        cdef const float* bias = self.bias((7 if peepholes else 4) * r.size)
-        r.peepholes = bias + 4 * r.size if bias != NULL and peepholes else <const float*>NULL
-        return self.set_product(&r.recurrent, self.weight_slot, "gates", weights, bias)
+    cdef cell_of(self, weights):
+        size, has_peepholes = weights.shape[1] // 4, self.attr("use_peepholes", True)
+        bias = self.padded_vector("Bias", (7 if has_peepholes else 4) * size)
+        peepholes = bias[4 * size :] if bias is not None and has_peepholes else None
+        return CellWeights(Layer(self.weight_slot, "gates", weights, bias), peepholes=peepholes)
 
 
 cdef class Lstmp(Lstm):
@@ -364,9 +369,8 @@ cdef class Lstmp(Lstm):
         require_shape("ProjWeight", self.projection.shape, dims_of(size, hidden_size))
         return self.measure_gates(size, hidden_size)
 
-    cdef int load_cell(self, weights) except -1:
-        Lstm.load_cell(self, weights)
-        return self.set_product(&self.recurrence.second, "ProjWeight", "projection", self.input("ProjWeight"), NULL)
+    cdef cell_of(self, weights):
+        return Lstm.cell_of(self, weights)._replace(second=Layer("ProjWeight", "projection", self.input("ProjWeight")))
 
 
 cdef class FusionGru(Gru):
@@ -396,9 +400,8 @@ cdef class SearchGrnn(LodRecurrent):
         require_shape("Wh", self.weights.shape, dims_of(3, self.recurrence.size, self.recurrence.size))
         return 0 if self.recurrence.size > 0 else fail("input Wh is empty")
 
-    cdef int load_cell(self, weights) except -1:
-        cdef k.Recurrence* r = &self.recurrence
-        return self.set_product(&r.recurrent, "Wh", "gates", weights.reshape(r.gate_stride, r.size).T, NULL)
+    cdef cell_of(self, weights):
+        return CellWeights(Layer("Wh", "gates", weights.reshape(self.recurrence.gate_stride, self.recurrence.size).T))
 
     cdef Dims input_weight_shape(self) noexcept nogil:
         return dims_of(over(self.gate_weights.size, self.recurrence.gate_stride), self.recurrence.gate_stride)

@@ -17,7 +17,7 @@ cdef class SequenceOperator(PlannedOperator):
 
     cdef int take_sequences(self) except -1 nogil
     cdef void count_flops(self, Index weights) noexcept nogil
-    cdef int set_product(self, Product* product, str slot, tag, matrix, const float* bias) except -1
+    cdef int set_product(self, Product* product, layer) except -1
     cdef pack(self, matrix)
     cdef void multiply(self, const Product& product, const float* rows, float* out) noexcept nogil
 

@@ -5,6 +5,8 @@ from libc.stdint cimport int32_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
+from collections import namedtuple
+
 import numpy as np
 
 from paddle_lite_py._native.operator import register
@@ -13,8 +15,13 @@ from paddle_lite_py.framework.access import array_in, held_by, hold, lod_of, ten
 
 from paddle_lite_py._native cimport kernels as k
 from paddle_lite_py._native.operator cimport built_in_base
+from paddle_lite_py._native.parameters cimport GatherParameters, SequencePoolParameters
 from paddle_lite_py._native.planned cimport aligned_floats, float_address
 from paddle_lite_py._native.values cimport differ, dims_of, fail, kHuge, kInt32, kUnknown, known, times
+
+# x @ matrix + bias. The matrix is a view of the input in `slot`, and `tag` tells it from any other there. The bias is
+# None, or has a vector's worth of items past its end.
+Layer = namedtuple("Layer", "slot tag matrix bias", defaults=[None])
 
 
 cdef int require_shape(const char* slot, Dims shape, Dims expected) except -1 nogil:
@@ -66,14 +73,14 @@ cdef class SequenceOperator(PlannedOperator):
         """Each row meets each of so many weights once."""
         self.flops = 2.0 * self.rows * weights if known(self.rows) and known(weights) else 0
 
-    cdef int set_product(self, k.Product* product, str slot, tag, matrix, const float* bias) except -1:
-        """`matrix` is a view of the input in `slot`, and `tag` tells it from any other."""
+    cdef int set_product(self, k.Product* product, layer) except -1:
+        slot, tag, matrix, bias = layer
         product.k, product.n = matrix.shape
         if not matrix.size:
             raise Error(f"input {slot} is empty")
         packed = self.prepared(("sequence", tag, matrix.shape, matrix.strides), (slot,), lambda: self.pack(matrix))
-        self.held.append(packed)
-        product.packed, product.bias = float_address(packed), bias
+        self.held += [packed, bias]
+        product.packed, product.bias = float_address(packed), float_address(bias)
         return 0
 
     cdef pack(self, matrix):
@@ -124,21 +131,23 @@ cdef dict POOLINGS = dict(SUM=SUM, AVERAGE=AVERAGE, SQRT=SQRT, MAX=MAX, MIN=MIN,
 
 
 cdef class SequencePool(SequenceOperator):
+    cdef readonly SequencePoolParameters parameters
     cdef k.Axis axis
-    cdef Pooling pooling
     cdef int reduction
-    cdef float padding
     cdef Tensor* out
     cdef Tensor* winners
 
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
+
     def prepare(self):
-        self.pooling = POOLINGS[self.choice("pooltype", "AVERAGE", POOLINGS)]
-        self.reduction = {AVERAGE: k.kMean, MAX: k.kMax, MIN: k.kMin}.get(self.pooling, k.kSum)
-        self.padding = self.attr("pad_value", 0.0)
+        self.parameters.pooling = POOLINGS[self.choice("pooltype", "AVERAGE", POOLINGS)]
+        self.reduction = {AVERAGE: k.kMean, MAX: k.kMax, MIN: k.kMin}.get(self.parameters.pooling, k.kSum)
+        self.parameters.padding = self.attr("pad_value", 0.0)
 
     cdef int connect(self) except -1:
         self.out, self.winners = self.result("Out"), <Tensor*>NULL
-        if self.pooling == MAX and not self.attr("is_test", False):
+        if self.parameters.pooling == MAX and not self.attr("is_test", False):
             self.winners = self.optional_result("MaxIndex")
         return SequenceOperator.connect(self)
 
@@ -173,15 +182,16 @@ cdef class SequencePool(SequenceOperator):
 
     cdef void pool(self, const float* rows, float* out) noexcept nogil:
         cdef Index column, length = self.axis.length, width = self.axis.inner
+        cdef int pooling = self.parameters.pooling
         cdef float factor
         if length == 0:
             for column in range(width):
-                out[column] = self.padding
-        elif self.pooling == FIRST or self.pooling == LAST:
-            memcpy(out, rows + (0 if self.pooling == FIRST else length - 1) * width, width * sizeof(float))
+                out[column] = self.parameters.padding
+        elif pooling == FIRST or pooling == LAST:
+            memcpy(out, rows + (0 if pooling == FIRST else length - 1) * width, width * sizeof(float))
         else:
             self.kernels.reduce(self.reduction, self.axis, rows, out, self.node.scratch, self.context.threads[0])
-            if self.pooling == SQRT:
+            if pooling == SQRT:
                 factor = 1 / sqrt(length)
                 for column in range(width):
                     out[column] *= factor
@@ -199,6 +209,7 @@ cdef class SequencePool(SequenceOperator):
 cdef class SequenceConv(SequenceOperator):
     """Each row's window of neighbours, times Filter. Beyond its sequence are zeros, or the rows of PaddingData."""
 
+    cdef readonly GatherParameters parameters
     cdef k.Product filter
     cdef Index first, window, width
     cdef Tensor* weights
@@ -207,6 +218,9 @@ cdef class SequenceConv(SequenceOperator):
 
     data_slots = ("X", "PaddingData")
     weight_slots = ("Filter",)
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.parameters
 
     def prepare(self):
         self.choice("contextStride", 1, (1,))
@@ -239,9 +253,26 @@ cdef class SequenceConv(SequenceOperator):
     cdef int place(self) except -1 nogil:
         return self.need_weights(0)
 
+    def _layer(self):
+        return Layer("Filter", "filter", self.input("Filter"))
+
     cdef int load_weights(self) except -1:
         self.held = []
-        return self.set_product(&self.filter, "Filter", "filter", self.input("Filter"), NULL)
+        return self.set_product(&self.filter, self._layer())
+
+    cdef int check_items(self) except -1 nogil:
+        """A device gathers the windows, with zeros for padding."""
+        cdef GatherParameters* blocks = &self.parameters
+        cdef size_t index
+        cdef Index row, source, start, end
+        blocks.count, blocks.block, blocks.slabs = self.rows * self.window, self.width, 1
+        blocks.places.clear()
+        for index in range(self.offsets.size() - 1):
+            start, end = self.offsets[index], self.offsets[index + 1]
+            for row in range(start, end):
+                for source in range(row + self.first, row + self.first + self.window):
+                    blocks.places.push_back(source * self.width if start <= source < end else -1)
+        return 0
 
     cdef int execute(self) except -1 nogil:
         cdef size_t index, row_bytes = self.width * sizeof(float)

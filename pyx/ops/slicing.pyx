@@ -12,7 +12,7 @@ from paddle_lite_py.framework.access import array_of, held_by, hold, lod_of
 
 from paddle_lite_py._native.cell cimport tuple_of
 from paddle_lite_py._native.kernels cimport kMaxRank
-from paddle_lite_py._native.parameters cimport Block, LookupParameters
+from paddle_lite_py._native.parameters cimport Block, GatherParameters
 from paddle_lite_py._native.reshape cimport resolve_shape
 from paddle_lite_py._native.typed cimport dims_from
 from paddle_lite_py._native.values cimport (
@@ -342,7 +342,8 @@ cdef class Roll(PlannedOperator):
 
 
 cdef class LookupTableV2(PlannedOperator):
-    cdef readonly LookupParameters parameters
+    cdef readonly GatherParameters parameters
+    cdef Index padding
     cdef Tensor* table
     cdef Tensor* ids
     cdef Tensor* out
@@ -356,7 +357,7 @@ cdef class LookupTableV2(PlannedOperator):
         return &self.parameters
 
     def prepare(self):
-        self.parameters.padding, self.drops_last_axis = self.attr("padding_idx", -1), self.type == "lookup_table"
+        self.padding, self.drops_last_axis = self.attr("padding_idx", -1), self.type == "lookup_table"
 
     cdef int connect(self) except -1:
         self.table, self.ids, self.out = self.argument("W"), self.argument("Ids"), self.result("Out")
@@ -376,15 +377,19 @@ cdef class LookupTableV2(PlannedOperator):
         """-1 for the padding."""
         cdef char* ids = self.ids.data
         cdef Index row = (<int64_t*>ids)[position] if self.ids.item_size == 8 else (<int32_t*>ids)[position]
-        if row == self.parameters.padding and row != -1:
+        if row == self.padding and row != -1:
             return -1
         if not 0 <= row < self.table.shape[0]:
             fail("id {} is outside the table's {} rows", row, self.table.shape[0])
         return row
 
     cdef int check_items(self) except -1 nogil:
-        for position in range(self.ids.size):
-            self.row_at(position)
+        cdef GatherParameters* blocks = &self.parameters
+        cdef Index position
+        blocks.count, blocks.block, blocks.slabs = self.ids.size, self.table.shape[1], 1
+        blocks.places.resize(blocks.count)
+        for position in range(blocks.count):
+            blocks.places[position] = self.row_at(position) * blocks.block
         return 0
 
     cdef int execute(self) except -1 nogil:

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "engine/shortlist.h"
 #include "kernels/api.h"
 #include "overlap.h"
 
@@ -33,8 +34,25 @@ struct Candidates {
   const T *scores, *boxes;
   Index classes, count, width;
   Steps score_steps, box_steps;
+  // If there is one, it stands in for `scores`, with a line for each class from `first_line` on.
+  const Shortlist* shortlist = nullptr;
+  Index first_line = 0;
 
-  T score(Index label, Index index) const { return scores[label * score_steps.label + index * score_steps.index]; }
+  // Calls visit(score, index) in order.
+  template <class Visit>
+  void each_over(T threshold, Index label, const Visit& visit) const {
+    if (shortlist) return shortlist->each_in_line(first_line + label, visit);
+    const T* line = scores + label * score_steps.label;
+    for (Index index = 0, end = count, step = score_steps.index; index < end; ++index) {
+      if (line[index * step] > threshold) visit(line[index * step], index);
+    }
+  }
+
+  void list_over(T threshold, Index label, std::vector<Scored>& found) const {
+    found.clear();
+    each_over(threshold, label, [&](T score, Index index) { found.emplace_back(score, index); });
+  }
+
   const T* box(Index label, Index index) const { return boxes + label * box_steps.label + index * box_steps.index; }
 };
 
@@ -48,11 +66,9 @@ void suppress(const Suppression how, const Candidates<T> given, std::vector<Scor
   for (Index label = 0; label < given.classes; ++label) {
     if (label == how.background) continue;
     const Index start = queue.size();
-    for (Index index = 0; index < given.count; ++index) {
-      const T score = given.score(label, index);
-      // Keys are negated so that, among equal scores, the greatest pair is the earliest.
-      if (score > T(how.score_threshold)) queue.emplace_back(score, -label * given.count - index);
-    }
+    // Keys are negated so that, among equal scores, the greatest pair is the earliest.
+    given.each_over(T(how.score_threshold), label,
+                    [&](T score, Index index) { queue.emplace_back(score, -label * given.count - index); });
     const Index excess = how.class_limit < 0 ? 0 : Index(queue.size()) - start - how.class_limit;
     if (excess > 0) {
       std::nth_element(queue.begin() + start, queue.begin() + start + excess, queue.end());

@@ -7,7 +7,7 @@ import numpy as np
 from paddle_lite_py._native.operator import register
 from paddle_lite_py._native.typed import NOTHING, UNKNOWN, TensorType, common_type
 
-from paddle_lite_py._native.compiled cimport DynamicOperator
+from paddle_lite_py._native.compiled cimport DynamicOperator, Side, can_stay_on_device, kAtHome, kOnDevice
 from paddle_lite_py._native.kernels cimport Index, Loop
 from paddle_lite_py._native.operator cimport normalize_axis
 from paddle_lite_py._native.values cimport (
@@ -53,7 +53,7 @@ cdef class ArrayOperator(DynamicOperator):
 
     pure = False
     lod_from = None
-    any_kind_slots = ("X",)
+    any_kind_slots = anywhere_slots = ("X",)
     _infers_from_any = True
 
     cdef int connect(self) except -1:
@@ -143,6 +143,8 @@ cdef class TensorArrayToTensor(ArrayOperator):
     cdef Index given_axis
     cdef bint stacks
 
+    device_kernels = ("map",)
+
     def prepare(self):
         self.given_axis, self.stacks = self.attr("axis", 0), self.attr("use_stack", False)
 
@@ -203,7 +205,11 @@ cdef class TensorArrayToTensor(ArrayOperator):
         cdef Loop loop
         cdef Value* element
         cdef Dims shape, strides
-        cdef char* target = self.out.data
+        cdef Index first = 0
+        cdef Side side = kAtHome
+        for index in range(self.x.length()):
+            if can_stay_on_device(element_of(self.x, index)):
+                side = kOnDevice
         loop_over(loop, self.out[0])
         for index in range(self.x.length()):
             element = element_of(self.x, index)
@@ -213,8 +219,8 @@ cdef class TensorArrayToTensor(ArrayOperator):
             for each in range(loop.rank):
                 loop.dims[each], loop.strides[1][each] = shape[each], strides[each]
             if element.size:
-                self.kernels.copy(loop, element.item_size, element.data, target, self.context.threads[0])
-            target += shape[axis] * loop.strides[0][axis] * element.item_size
+                self.copy_into(loop, element, self.out, first, side)
+            first += shape[axis] * loop.strides[0][axis]
         return 0
 
 

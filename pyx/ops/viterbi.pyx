@@ -153,8 +153,12 @@ cdef class CrfDecoding(SequenceOperator):
     cdef bint compares
 
     data_slots = ("Emission", "Length", "Label")
+    host_slots = ("Length", "Label")
     weight_slots = ("Transition",)
     lod_from = "Emission"
+
+    cdef void* parameters_address(self) noexcept nogil:
+        return &self.padded_lengths
 
     cdef int connect(self) except -1:
         self.transitions, self.lengths = self.argument("Transition"), self.optional_argument("Length")
@@ -193,13 +197,18 @@ cdef class CrfDecoding(SequenceOperator):
         if steps:
             _decode_one[float](emissions, self.table, steps, self.tags, self.node.scratch, path)
 
+    cdef int check_items(self) except -1 nogil:
+        if self.lengths is NULL:
+            return 0
+        return read_lengths(self.lengths, self.x.shape[0], self.x.shape[1], self.padded_lengths)
+
     cdef int execute(self) except -1 nogil:
         cdef Index index
         if self.lengths is NULL:
             for index in range(self.sequence_count):
                 self.decode(self.offsets[index], self.offsets[index + 1] - self.offsets[index])
             return 0
-        read_lengths(self.lengths, self.x.shape[0], self.x.shape[1], self.padded_lengths)
+        self.check_items()
         memset(self.paths.data, 0, self.paths.size * sizeof(int64_t))
         for index in range(self.x.shape[0]):
             self.decode(index * self.x.shape[1], self.padded_lengths[index])

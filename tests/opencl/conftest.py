@@ -44,7 +44,10 @@ def agrees():
         assert {event.types for event in events if not event.kernel.startswith("opencl")} == set(on_cpu)
         tolerance = 1e-2 if precision == "low" else 2e-5
         for actual, wanted in zip(predictor.run(list(feeds)), expected, strict=True):
+            actual, wanted = np.asarray(actual), np.asarray(wanted)
             assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape)
+            if wanted.dtype.kind != "f":
+                np.testing.assert_array_equal(actual, wanted)
             scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
             np.testing.assert_allclose(actual, wanted, tolerance, tolerance * scale)
         return events

@@ -2,22 +2,12 @@
 
 import numpy as np
 import pytest
-from support import Builder, noise
+from support import Builder, noise, single
 
 import paddle_lite_py as pl
 from paddle_lite_py._native.activation import ACTIVATION_TYPES
 
 both_precisions = pytest.mark.parametrize("precision", ["normal", "low"])
-
-
-def single(op_type, feeds, weights=None, output="Out", **attrs):
-    """(program, *arrays) for one operator whose `feeds` are the model's inputs."""
-    b, arrays, slots = Builder(), [], {}
-    for slot, value in feeds.items():
-        for array in value if isinstance(value, list) else [value]:
-            slots.setdefault(slot, []).append(b.input(f"x{len(arrays)}", array.shape, array.dtype))
-            arrays.append(array)
-    return b.program(b.op(op_type, slots | (weights or {}), output, **attrs)), *arrays
 
 
 @both_precisions
@@ -183,10 +173,57 @@ STATISTICS = {"Scale": noise(6), "Bias": noise(6, seed=1), "Mean": noise(6, seed
             for attrs in ({"sampling_ratio": 2}, {"aligned": True}, {"spatial_scale": 0.5})
         ),
         ("lookup_table_v2", {"Ids": np.array([[4, 0, 2], [2, 6, 1]])}, {"W": noise(7, 10)}, {"padding_idx": 2}),
+        *(("gather", {"X": IMAGE, "Index": np.array([1, -2, 1])}, {}, {"axis": axis}) for axis in (0, 1, 3)),
+        ("gather", {"X": noise(3, 5, 8), "Index": np.int32([4, 0])}, {}, {"axis": 1}),
+        ("gather_nd", {"X": IMAGE, "Index": np.array([[[1, 5], [0, -1], [0, 2]]])}, {}, {}),
+        ("index_sample", {"X": noise(2, 7), "Index": np.array([[6, 0, 3], [1, 1, 2]])}, {}, {}),
+        *((op_type, {"X": 9 * IMAGE}, {}, {}) for op_type in ("floor", "ceil", "sin", "cos")),
+        ("log", {"X": noise(3000) ** 2}, {}, {}),
     ],
 )
 def test_operator(agrees, op_type, feeds, weights, attrs):
     agrees(*single(op_type, feeds, weights, **attrs))
+
+
+@both_precisions
+@pytest.mark.parametrize("layout", ["NCHW", "NHWC"])
+@pytest.mark.parametrize(("op_type", "saved", "groups"), [("group_norm", "", 2), ("instance_norm", "Saved", 6)])
+def test_group_norm(agrees, op_type, saved, groups, layout, precision):
+    weights = {"Scale": noise(6), "Bias": noise(6, seed=1)}
+    outputs = ["Y", saved + "Mean", saved + "Variance"]
+    case = single(op_type, {"X": noise(2, 6, 50, 6) + 2}, weights, outputs, groups=groups, data_layout=layout)
+    agrees(*case, precision=precision)
+
+
+def with_ties_and_nans(*shape):
+    x = np.round(2 * noise(*shape))
+    x[noise(*shape, seed=1) > 1] = np.nan
+    x[0] = np.nan
+    return x
+
+
+@pytest.mark.parametrize("op_type", ["arg_max", "arg_min"])
+@pytest.mark.parametrize(
+    ("shape", "attrs"),
+    [((3, 2000), {}), ((2, 5, 7, 9), {"axis": 1, "dtype": 2, "keepdims": True}), ((4, 30), {"flatten": True})],
+)
+def test_the_first_extreme_passes_over_nan(agrees, op_type, shape, attrs):
+    agrees(*single(op_type, {"X": with_ties_and_nans(*shape)}, **attrs))
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize(("shape", "axis", "k"), [((3, 700), -1, 5), ((2, 9, 11), 1, 9), ((2, 70), -1, 65)])
+def test_top_k_keeps_the_order_of_equals(agrees, shape, axis, k, largest):
+    case = single(
+        "top_k_v2", {"X": with_ties_and_nans(*shape)}, {}, ["Out", "Indices"], k=k, axis=axis, largest=largest
+    )
+    agrees(*case, on_cpu=["top_k_v2"] if k == 65 else [])
+
+
+def test_indices_are_checked_on_the_host():
+    program, *feeds = single("gather", {"X": IMAGE, "Index": np.array([0, 2])})
+    with pytest.raises(pl.Error, match="index 2 is out of bounds"):
+        pl.Predictor(program, device="opencl").run(feeds)
 
 
 def test_mish_with_a_threshold(agrees):
@@ -196,10 +233,7 @@ def test_mish_with_a_threshold(agrees):
 def test_best_class(agrees):
     x = 3 * noise(2, 5, 301)
     x[0, 0, [7, 200]] = 20
-    b = Builder()
-    outputs = {slot: b.declare() for slot in ("Indices", "Out", "Last")}
-    b.block.append_op("best_class", {"X": b.input("x", x.shape)}, outputs)
-    agrees(b.program(*outputs.values()), x)
+    agrees(*single("best_class", {"X": x}, {}, ["Indices", "Out", "Last"]))
 
 
 def test_regions_are_checked_on_the_host():

@@ -72,26 +72,32 @@ def test_a_loop_carries_values_between_the_device_and_the_cpu(optimize):
         np.testing.assert_array_equal(predictor.run([noise(6), np.array([turns])])[0], noise(6) * 2**turns)
 
 
-def test_work_that_no_turn_changes_is_launched_once():
-    b = Builder()
-    b.input("x", (2, 8))
+def loop_of(b, body, carried):
+    """A program that runs `body` as many times as its second input says, and gives the last of `carried`."""
+    main = b.block
     b.input("turns", (1,), "int64")
-    for name in ("total", "turn", "go"):
+    for name in (*carried, "turn", "go"):
         b.declare(name)
-    main, body = b.block, pl.BlockDesc(1, 0, vars=[pl.VarDesc("fixed")])
-    main.append_op("assign", {"X": "x"}, {"Out": "total"})
+    body.vars = [pl.VarDesc(name) for op in body.ops for name in op.output_names if name not in carried]
     main.append_op("fill_constant", {}, {"Out": "turn"}, shape=[1], value=0.0, dtype=3)
-    body.append_op("fc", {"Input": "x", "W": b.weight(noise(8, 8))}, {"Out": "fixed"})
-    body.append_op("elementwise_sub", {"X": "total", "Y": "fixed"}, {"Out": "total"})
     body.append_op("increment", {"X": "turn"}, {"Out": "turn"}, step=1.0)
     for block in (main, body):
         block.append_op("less_than", {"X": "turn", "Y": "turns"}, {"Out": "go"})
-    inputs = {"Condition": "go", "X": ["x", "total", "turn", "turns"]}
-    main.append_op("while", inputs, {"Out": ["total", "turn", "go"]}, sub_block=BlockIndex(1))
-    main.append_op("fetch", {"X": "total"}, {"Out": "fetch"}, col=0)
+    inputs = {"Condition": "go", "X": ["x", *carried, "turn", "turns"]}
+    main.append_op("while", inputs, {"Out": [*carried, "turn", "go"]}, sub_block=BlockIndex(1))
+    main.append_op("fetch", {"X": carried[-1]}, {"Out": "fetch"}, col=0)
     program = pl.Program(pl.ProgramDesc([main, body]))
     for name, tensor in b.weights.items():
         program.scope.var(name).get_tensor().set(np.asarray(tensor))
+    return program
+
+
+def test_work_that_no_turn_changes_is_launched_once():
+    b, body = Builder(), pl.BlockDesc(1, 0)
+    b.block.append_op("assign", {"X": b.input("x", (2, 8))}, {"Out": "total"})
+    body.append_op("fc", {"Input": "x", "W": b.weight(noise(8, 8))}, {"Out": "fixed"})
+    body.append_op("elementwise_sub", {"X": "total", "Y": "fixed"}, {"Out": "total"})
+    program = loop_of(b, body, ["total"])
     predictor = pl.Predictor(program, device="opencl")
     for x in (noise(2, 8), noise(2, 8, seed=1)):
         np.testing.assert_allclose(predictor.run([x, np.array([4])])[0], x - 4 * x @ noise(8, 8), atol=1e-4)
@@ -119,32 +125,60 @@ def test_results_are_handed_over_without_sharing_memory():
 
 @pytest.mark.parametrize("precision", ["normal", "low"])
 def test_a_cache_grows_on_the_device(precision):
-    b = Builder()
-    b.input("x", (2, 1, 8))
-    b.input("turns", (1,), "int64")
-    for name in ("cache", "turn", "go"):
-        b.declare(name)
-    main, body = b.block, pl.BlockDesc(1, 0, vars=[pl.VarDesc(name) for name in ("mean", "new", "longer")])
-    main.append_op("assign", {"X": "x"}, {"Out": "cache"})
-    main.append_op("fill_constant", {}, {"Out": "turn"}, shape=[1], value=0.0, dtype=3)
+    b, body = Builder(), pl.BlockDesc(1, 0)
+    b.block.append_op("assign", {"X": b.input("x", (2, 1, 8))}, {"Out": "cache"})
     body.append_op("slice", {"Input": "cache"}, {"Out": "mean"}, axes=[1], starts=[-1], ends=[1 << 30])
     body.append_op("fc", {"Input": "mean", "W": b.weight(noise(8, 8) / 3)}, {"Out": "new"}, in_num_col_dims=2)
     body.append_op("concat", {"X": ["cache", "new"]}, {"Out": "longer"}, axis=1)
     body.append_op("assign", {"X": "longer"}, {"Out": "cache"})
-    body.append_op("increment", {"X": "turn"}, {"Out": "turn"}, step=1.0)
-    for block in (main, body):
-        block.append_op("less_than", {"X": "turn", "Y": "turns"}, {"Out": "go"})
-    inputs = {"Condition": "go", "X": ["cache", "turn", "turns"]}
-    main.append_op("while", inputs, {"Out": ["cache", "turn", "go"]}, sub_block=BlockIndex(1))
-    main.append_op("fetch", {"X": "cache"}, {"Out": "fetch"}, col=0)
-    program = pl.Program(pl.ProgramDesc([main, body]))
-    for name, tensor in b.weights.items():
-        program.scope.var(name).get_tensor().set(np.asarray(tensor))
+    program = loop_of(b, body, ["cache"])
     predictor, feeds = pl.Predictor(program, device="opencl", precision=precision), [noise(2, 1, 8), np.array([11])]
     tolerance = 2e-2 if precision == "low" else 1e-5
     np.testing.assert_allclose(predictor.run(feeds), pl.Predictor(program).run(feeds), tolerance, tolerance)
     assert ("append", True) in places(predictor, *feeds)
     assert copies(predictor, *feeds) == ["upload", "download"]
+
+
+@pytest.mark.parametrize("precision", ["normal", "low"])
+def test_a_loop_fills_a_tensor_on_the_device(precision):
+    b, body = Builder(), pl.BlockDesc(1, 0)
+    b.block.append_op("tanh", {"X": b.input("x", (2, 8))}, {"Out": "state"})
+    b.block.append_op("fill_constant", {}, {"Out": "steps"}, shape=[2, 7, 8], value=3.0, dtype=5)
+    body.append_op("fc", {"Input": "state", "W": b.weight(noise(8, 8) / 3)}, {"Out": "state"})
+    body.append_op("scale", {"X": "turn"}, {"Out": "next"}, bias=1.0)
+    inputs = {"Input": "steps", "ValueTensor": "state", "StartsTensorList": "turn", "EndsTensorList": "next"}
+    body.append_op("set_value", inputs, {"Out": "steps"}, axes=[1], decrease_axes=[1])
+    program = loop_of(b, body, ["state", "steps"])
+    predictor = pl.Predictor(program, device="opencl", precision=precision)
+    for turns in (6, 2):
+        feeds = [noise(2, 8), np.array([turns])]
+        np.testing.assert_allclose(predictor.run(feeds), pl.Predictor(program).run(feeds), atol=1e-2)
+    assert ("set_value", True) in places(predictor, *feeds)
+    assert copies(predictor, *feeds).count("download") == 1
+
+
+@pytest.mark.parametrize("values", [{"fp32_values": [1.5], "shape": [1]}, {}])
+def test_set_value_leaves_an_input_that_is_read_again(agrees, values):
+    b = Builder()
+    x = b.op("tanh", {"X": b.input("x", (4, 7))})
+    inputs = {"Input": x} if values else {"Input": x, "ValueTensor": noise(3)}
+    changed = b.op("set_value", inputs, axes=[1], starts=[5], ends=[0], steps=[-2], **values)
+    agrees(b.program(b.op("elementwise_sub", {"X": changed, "Y": x})), noise(4, 7))
+
+
+@pytest.mark.parametrize("stacks", [True, False])
+def test_a_tensor_array_stays_on_the_device(stacks):
+    b = Builder()
+    x, array = b.input("x", (2, 8)), b.declare(kind="lod_tensor_array")
+    for index, element in enumerate([b.op("tanh", {"X": x}), x, b.op("exp", {"X": x})]):
+        b.block.append_op("write_to_array", {"X": element, "I": b.weight([index])}, {"Out": array})
+    joined = b.op("tensor_array_to_tensor", {"X": array}, axis=1, use_stack=stacks)
+    last = b.op("read_from_array", {"X": array, "I": b.weight([2])})
+    program = b.program(b.op("abs", {"X": joined}), b.op("sqrt", {"X": last}))
+    predictor = pl.Predictor(program, device="opencl")
+    for actual, wanted in zip(predictor.run(noise(2, 8)), pl.Predictor(program).run(noise(2, 8)), strict=True):
+        np.testing.assert_allclose(actual, wanted, 1e-5)
+    assert copies(predictor, noise(2, 8)) == ["upload", "download", "download"]
 
 
 def test_the_two_sides_fill_one_concat_and_leave_the_input_alone(agrees):
@@ -184,3 +218,36 @@ def test_a_light_operator_stays_with_its_neighbours(by_cost):
     x = b.op("tanh", {"X": b.op("cumsum", {"X": x}, axis=1)})
     found = places(pl.Predictor(b.program(x), device="opencl", threads=1), noise(300, 256))
     assert found == [("fc", True), ("softmax", True), ("fc", True), ("cumsum", False), ("tanh", False)]
+
+
+def test_light_branches_do_not_cross_just_because_they_follow_each_other(by_cost):
+    """On the CPU they would be quicker than their launches, but each would need its own two copies."""
+    b = Builder()
+    x, branches = b.input("x", (300, 256)), []
+    for seed in range(8):
+        x = b.op("fc", {"Input": x, "W": noise(256, 256, seed=seed) / 16})
+        branches.append(b.op("slice", {"Input": x}, axes=[1], starts=[0], ends=[1]))
+    for branch in [b.op("softmax", {"X": branch}, axis=0) for branch in branches]:
+        x = b.op("elementwise_mul", {"X": x, "Y": branch})
+    program = b.program(b.op("fc", {"Input": x, "W": noise(256, 256)}))
+    assert copies(pl.Predictor(program, device="opencl", threads=1), noise(300, 256)) == ["upload", "download"]
+
+
+def test_a_result_stays_on_the_device_for_a_later_segment(by_cost):
+    b, body = Builder(), pl.BlockDesc(1, 0)
+    b.block.append_op("assign", {"X": b.input("x", (300, 256))}, {"Out": "state"})
+    body.append_op("fc", {"Input": "state", "W": b.weight(noise(256, 256))}, {"Out": "product"})
+    body.append_op("softmax", {"X": "product"}, {"Out": "weights"})
+    body.append_op("flip", {"X": "weights"}, {"Out": "state"}, axis=[0])
+    predictor = pl.Predictor(loop_of(b, body, ["state"]), device="opencl", threads=1)
+    assert copies(predictor, noise(300, 256), np.array([5])) == ["upload", "download"]
+
+
+def test_a_loop_of_small_steps_leaves_the_device(by_cost):
+    b, body = Builder(), pl.BlockDesc(1, 0)
+    wide = b.op("fc", {"Input": b.input("x", (300, 256)), "W": noise(256, 1024)})
+    b.block.append_op("reduce_mean", {"X": wide}, {"Out": "state"}, dim=[0])
+    body.append_op("tanh", {"X": "state"}, {"Out": "state"})
+    predictor = pl.Predictor(loop_of(b, body, ["state"]), device="opencl", threads=1)
+    found = places(predictor, noise(300, 256), np.array([5]))
+    assert ("fc", True) in found and found.count(("tanh", False)) == 5

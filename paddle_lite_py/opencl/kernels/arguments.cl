@@ -32,11 +32,8 @@ typedef struct Repack {
   int count, pixels, groups, depth, padded_depth, image_stride, pixel_stride, channel_stride;
 } Repack;
 
-// An id is `id_words` ints long.
-typedef struct Lookup {
-  View table, y;
-  int count, width, padding, id_words;
-} Lookup;
+typedef struct Function { View x, y; int count, kind; } Function;
+typedef struct Gather { View x, y; int slabs, count, block; } Gather;
 
 // Axes are listed fastest first.
 typedef struct Pad {
@@ -98,6 +95,13 @@ typedef struct Reduce { View x, y; Lines lines; int kind, parts; float factor; }
 typedef struct Softmax { View x, y; Lines lines; int takes_log; } Softmax;
 typedef struct LayerNorm { View x, y, means, variances; Lines lines; float epsilon; int centered; } LayerNorm;
 typedef struct BestClass { View x, positions, best, last; Lines lines; } BestClass;
+typedef struct TopK { View x, values, positions; Lines lines; int k, largest, skips_nan, is_wide; } TopK;
+
+typedef struct GroupNorm {
+  View x, y, means, variances;
+  int pixels, groups, group_size, channels_last, saves_inverse;
+  float epsilon;
+} GroupNorm;
 
 // fused.cl
 
@@ -163,3 +167,37 @@ typedef struct RoiAlign {
   Extent image;
   int count, rows, columns, samples;
 } RoiAlign;
+
+// sequences.cl and recurrence.cl
+
+typedef struct Sequence { int index, first_row, length; } Sequence;
+
+enum { LINEAR, SIGMOID, TANH, RELU };
+// A sequence's scratch has room for its state, its cell, an operand, and the sums of four gates.
+enum { STATE_VECTORS = 7 };
+
+// A direction's weights start with the recurrent matrix. A batch that is not padded has 0 for `padded_steps`.
+typedef struct Recurrence {
+  View gates, first_hidden, first_cell, hidden, cells, last_hidden, last_cell;
+  int count, step_rows, padded_steps, state_pitch;
+  int weights_of_a_direction, recurrent_n, second_at, peepholes_at;
+  int size, hidden_size, gate_width, admit, forget, candidate, emit;
+  int gate_kind, candidate_kind, cell_kind, projection_kind, reverse, update_keeps;
+  float cell_limit, projection_limit;
+} Recurrence;
+
+// Pooling of pyx/ops/sequence.pyx.
+enum { POOL_SUM, POOL_AVERAGE, POOL_SQRT, POOL_MAX, POOL_MIN, POOL_FIRST, POOL_LAST };
+
+typedef struct PoolSequences { View x, y; int count, width, pooling; float padding; } PoolSequences;
+typedef struct BestPath { View emissions, path; int tags, padded_steps; } BestPath;
+
+// detection.cl
+
+typedef struct YoloBox {
+  View x, boxes, scores;
+  int images, height, width, anchors, classes, iou_planes, clips;
+  float threshold, downsample, scale, iou_factor;
+} YoloBox;
+
+typedef struct ShortlistLines { View x; int lines, length, capacity; float threshold; } ShortlistLines;

@@ -18,6 +18,7 @@
 // For kernels only: Oclgrind cannot run a function with such parameters once it is inlined.
 #define IN global const real* restrict
 #define OUT global real* restrict
+#define FLOATS global const float* restrict
 
 #if PTX
 // NVIDIA's vloada_half4 and vstorea_half4 move one value at a time.
@@ -87,6 +88,9 @@ INLINE void put(float4 v, global real* p, View view, int row, int column, int le
 }
 
 INLINE int quads(int count) { return (count + 3) >> 2; }
+
+// A work-group shares out the values of `i` below `count`.
+#define EACH_OF(count) ROLLED for (int i = get_local_id(0); i < (count); i += get_local_size(0))
 
 // Takes the fastest-moving index off a flat one.
 INLINE int peel(uint* flat, uint size) {

@@ -1,5 +1,6 @@
 // Convolution as a product of m pixels by k = taps * depth inputs by n outputs, for each group, with no im2col buffer.
-// The input is channels last, with `depth` a whole number of vectors. Weights and bias are padded with zeros.
+// The input is channels last, with `depth` a whole number of vectors. A filter is one buffer, since each
+// costs a launch some time: the bias as floats, and then the weights. Both are padded with zeros.
 // With `partial`, each of `splits` shares of k leaves its sums there, and conv_finish adds them up.
 
 // Where the window of an output pixel starts. One past the last pixel is all padding.
@@ -50,14 +51,18 @@ INLINE float4 residual_at(global const real* residual, const Conv a, int group, 
   return residual ? get(residual, a.residual, pixel, group * a.n + column, a.n - column) : (float4)(0.f);
 }
 
-INLINE float4 bias_at(global const float* bias, const Conv a, int group, int column) {
-  return *(global const float4*)(bias + group * a.padded_n + column);
+INLINE float4 bias_at(global const float* filter, const Conv a, int group, int column) {
+  return *(global const float4*)(filter + group * a.padded_n + column);
+}
+
+INLINE global const real* weights_in(global const float* filter, const Conv a) {
+  return (global const real*)(filter + a.groups * a.padded_n);
 }
 
 // 4 channels of the sums of an undilated 3x3 depthwise convolution. A pixel past the last gives anything.
-INLINE float4 depthwise_3x3(global const real* x, global const real* taps, global const float* bias, const Conv a,
-                            Origin origin, int channel) {
-  float4 sum = bias_at(bias, a, 0, channel);
+INLINE float4 depthwise_3x3(global const real* x, global const float* filter, const Conv a, Origin origin, int channel) {
+  global const real* taps = weights_in(filter, a);
+  float4 sum = bias_at(filter, a, 0, channel);
   UNROLL_ON_GPU for (int tap = 0; tap < 9; ++tap) {
     const bool exists = ((uint)(origin.y + tap / 3) < (uint)a.height) & ((uint)(origin.x + tap % 3) < (uint)a.width);
     const int at = origin.at + (tap / 3 * a.width + tap % 3) * a.x.pitch + channel;
@@ -72,12 +77,12 @@ INLINE void finish(float4 sum, float4 added, global real* y, const Conv a, int g
 }
 
 #ifdef WITH_conv_finish
-kernel void conv_finish(global float* partial, global const float* restrict bias, IN residual, OUT y, Conv a) {
+kernel void conv_finish(global float* partial, FLOATS filter, IN residual, OUT y, Conv a) {
   uint pixel = get_global_id(0);
   const int column = 4 * peel(&pixel, quads(a.n)), group = peel(&pixel, a.groups);
   if (pixel >= a.m) return;
   const float4 added = residual_at(residual, a, group, pixel, column);
-  float4 sum = bias_at(bias, a, group, column);
+  float4 sum = bias_at(filter, a, group, column);
 #pragma unroll 4
   for (int split = 0; split < a.splits; ++split) sum += *partial_at(partial, a, split, group, pixel, column);
   finish(sum, added, y, a, group, pixel, column);

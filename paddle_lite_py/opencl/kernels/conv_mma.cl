@@ -9,7 +9,7 @@
 #define STAGE_BYTES (64 * (TILE_M + TILE_N))
 
 kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
-void VARIANT(IN x, IN weights, global const float* restrict bias, IN residual, OUT y, global float* partial, Conv a) {
+void VARIANT(IN x, FLOATS filter, IN residual, OUT y, global float* partial, Conv a) {
   local uint4 stages[STAGES * STAGE_BYTES / 16];
   const uint base = (uint)(size_t)stages;
   const int id = get_local_id(0), lane = id % 32, warp = id / 32;
@@ -22,7 +22,8 @@ void VARIANT(IN x, IN weights, global const float* restrict bias, IN residual, O
   Origin origins[TILE_M / LOAD_ROWS];
   UNROLL for (int i = 0; i < TILE_M / LOAD_ROWS; ++i) origins[i] = origin_of(a, first_pixel + id / 4 + i * LOAD_ROWS, group);
   Tap tap = tap_of(a, begin + 8 * (id % 4));
-  global const half* w = weights + ((size_t)group * a.padded_k + begin) * a.padded_n + 32 * first_column + 8 * id;
+  global const half* w = weights_in(filter, a) + 32 * first_column + 8 * id;
+  w += ((size_t)group * a.padded_k + begin) * a.padded_n;
   const uint own_chunk = base + chunk_at(id / 4, id % 4);
 
 #define FETCH(stage)                                                                                           \
@@ -81,7 +82,7 @@ void VARIANT(IN x, IN weights, global const float* restrict bias, IN residual, O
         added[r] = *(global const uint4*)(residual + (a.residual.at + (top + 8 * r) * a.residual.pitch + channel));
       }
     }
-    const float4 low_bias = bias_at(bias, a, group, column), high_bias = bias_at(bias, a, group, column + 4);
+    const float4 low_bias = bias_at(filter, a, group, column), high_bias = bias_at(filter, a, group, column + 4);
     UNROLL for (int r = 0; r < WARP_M / 8; ++r) {
       const int pixel = top + 8 * r;
       if (pixel >= a.m) continue;

@@ -13,15 +13,14 @@
 
 kernel __attribute__((reqd_work_group_size(THREADS, 1, 1)))
 #if SEPARABLE
-void VARIANT(IN x, IN taps, global const float* restrict tap_bias, IN weights, global const float* restrict bias,
-             IN residual, OUT y, Separable both) {
+void VARIANT(IN x, FLOATS taps, FLOATS filter, IN residual, OUT y, Separable both) {
   const Conv a = both.pointwise, source = both.depthwise;
   global float* const partial = 0;
 // The branches of an activation would keep one pixel's loads from overlapping the next one's, so it comes later.
-#define INPUT(origin) depthwise_3x3(x, taps, tap_bias, source, origin, tap.channel)
+#define INPUT(origin) depthwise_3x3(x, taps, source, origin, tap.channel)
 #define OPERAND(input) (k + 4 * x_quad < a.depth ? activate(input, source.activation) : (float4)(0.f))
 #else
-void VARIANT(IN x, IN weights, global const float* restrict bias, IN residual, OUT y, global float* partial, Conv a) {
+void VARIANT(IN x, FLOATS filter, IN residual, OUT y, global float* partial, Conv a) {
   const Conv source = a;
 #define INPUT(origin) (inside(a, origin, tap) ? load4(x + (origin.at + tap_offset(a, tap))) : (float4)(0.f))
 #define OPERAND(input) input
@@ -39,7 +38,8 @@ void VARIANT(IN x, IN weights, global const float* restrict bias, IN residual, O
   Origin origins[X_LOADS];
   UNROLL for (int i = 0; i < X_LOADS; ++i) origins[i] = origin_of(source, first_pixel + x_row + i * x_rows, group);
   Tap tap = tap_of(a, begin + 4 * x_quad);
-  global const real* w = weights + ((size_t)group * a.padded_k + begin + w_row) * a.padded_n + first_column + 4 * quad;
+  global const real* w = weights_in(filter, a) + first_column + 4 * quad;
+  w += ((size_t)group * a.padded_k + begin + w_row) * a.padded_n;
 
   float4 sums[ROWS], x_next[X_LOADS], w_next[W_LOADS];
   UNROLL for (int i = 0; i < ROWS; ++i) sums[i] = 0.f;
@@ -78,7 +78,7 @@ void VARIANT(IN x, IN weights, global const float* restrict bias, IN residual, O
   barrier(CLK_LOCAL_MEM_FENCE);
   const int column = first_column + 4 * quad, last = min(TILE_M, a.m - first_pixel);
   if (column >= a.n || w_row >= last) return;
-  const float4 offset = bias_at(bias, a, group, column);
+  const float4 offset = bias_at(filter, a, group, column);
   float4 next = partial ? (float4)(0.f) : residual_at(residual, a, group, first_pixel + w_row, column);
   ROLLED for (int at = w_row; at < last; at += w_rows) {
     float4 sum = shared[at * QUADS + quad];

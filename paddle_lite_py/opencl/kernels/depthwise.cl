@@ -7,15 +7,16 @@
 #define ROWS_OF_TAPS ROLLED
 #endif
 
-kernel void VARIANT(IN x, IN weights, global const float* restrict bias, IN residual, OUT y, Conv a) {
+kernel void VARIANT(IN x, FLOATS filter, IN residual, OUT y, Conv a) {
   uint row = get_global_id(0);
   const int channel = 4 * peel(&row, quads(a.n)), left = PIXELS * peel(&row, (a.out_width + PIXELS - 1) / PIXELS);
   const int first_pixel = row * a.out_width + left;
   if (first_pixel >= a.m) return;
   const int top = peel(&row, a.out_height) * a.rows.stride - a.rows.pad, start = left * a.columns.stride - a.columns.pad;
   const int corner = a.x.at + ((row * a.height + top) * a.width + start) * a.x.pitch + channel;
+  global const real* weights = weights_in(filter, a);
   float4 sums[PIXELS];
-  UNROLL for (int p = 0; p < PIXELS; ++p) sums[p] = bias_at(bias, a, 0, channel);
+  UNROLL for (int p = 0; p < PIXELS; ++p) sums[p] = bias_at(filter, a, 0, channel);
 
 #if SIZE
   ROWS_OF_TAPS for (int i = 0; i < SIZE; ++i) {

@@ -45,8 +45,7 @@ kernel void attention(IN q, IN keys, IN values, IN mask, OUT out, Attention a) {
 #ifdef WITH_excitation
 // The gates of squeeze-and-excitation: the mean of the pixels, and two layers. Each is a weighted sum of rows.
 // A work-group takes one image. It has a work-item for each 4 channels, or more.
-kernel void excitation(IN x, IN squeeze, global const float* restrict squeeze_bias, IN excite,
-                       global const float* restrict excite_bias, OUT y, Excitation a) {
+kernel void excitation(IN x, FLOATS squeeze, FLOATS excite, OUT y, Excitation a) {
   local float4 shared[GROUP], results[MOST_GATED_CHANNELS / 4];
   const int id = get_local_id(0), image = get_group_id(0);
   global const real* rows = x + a.x.at + image * a.pixels * a.x.pitch;
@@ -63,7 +62,7 @@ kernel void excitation(IN x, IN squeeze, global const float* restrict squeeze_bi
     if (!part) {
       ROLLED for (int other = 1; other < parts; ++other) sum += shared[other * columns + quad];
       if (stage) {
-        sum += ((global const float4*)(stage == 1 ? squeeze_bias : excite_bias))[quad];
+        sum += ((global const float4*)(stage == 1 ? squeeze : excite))[quad];
         sum = activate(sum, stage == 1 ? a.squeeze.activation : a.excite.activation);
       }
       results[quad] = stage ? sum : sum / count;
@@ -71,9 +70,9 @@ kernel void excitation(IN x, IN squeeze, global const float* restrict squeeze_bi
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     count = width;
-    rows = stage ? excite : squeeze;
     width = stage ? a.excite.n : a.squeeze.n;
     pitch = stage ? a.excite.padded_n : a.squeeze.padded_n;
+    rows = (global const real*)((stage ? excite : squeeze) + pitch);
   }
 }
 #endif

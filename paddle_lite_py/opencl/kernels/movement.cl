@@ -52,14 +52,26 @@ kernel void repack(IN x, IN gate, OUT y, Repack a) {
 }
 #endif
 
-#ifdef WITH_lookup
-// The host has checked the ids.
-kernel void lookup(global const int* restrict ids, IN table, OUT y, Lookup a) {
-  uint row = get_global_id(0);
-  const int column = 4 * peel(&row, quads(a.width)), left = a.width - column;
-  if (row >= a.count) return;
-  const int id = ids[row * a.id_words];
-  put(id == a.padding ? (float4)(0.f) : get(table, a.table, id, column, left), y, a.y, row, column, left);
+#ifdef WITH_function
+// The kinds are SingleKind of pyx/ops/functions.h.
+kernel void function(IN x, OUT y, Function a) {
+  enum { FLOOR = 2, CEIL, LOG, SIN, COS };
+  const int at = get_global_id(0);
+  if (at >= a.count) return;
+  const float v = load(x + a.x.at + at);
+  const float rounded = a.kind == FLOOR ? floor(v) : ceil(v);
+  store(a.kind == LOG ? log(v) : a.kind == SIN ? sin(v) : a.kind == COS ? cos(v) : rounded, y + a.y.at + at);
+}
+#endif
+
+#ifdef WITH_gather_blocks
+// Each row of x is a slab, and gives the blocks that start at `places`. A negative place gives zeros.
+kernel void gather_blocks(global const int* restrict places, IN x, OUT y, Gather a) {
+  uint slab = get_global_id(0);
+  const int column = 4 * peel(&slab, quads(a.block)), left = a.block - column, row = slab;
+  const int place = places[peel(&slab, a.count)];
+  if (slab >= a.slabs) return;
+  put(place < 0 ? (float4)(0.f) : get(x, a.x, slab, place + column, left), y, a.y, row, column, left);
 }
 #endif
 

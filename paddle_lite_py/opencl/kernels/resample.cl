@@ -77,7 +77,7 @@ kernel void blend(IN x, IN gate, IN addend, OUT y, Blend a) {
 #ifdef WITH_spread
 // The second half of a transposed convolution. x holds each input pixel's products, as [group][tap][channel],
 // with the channels padded to 8. A work-item computes 4 channels of one group.
-kernel void spread(IN x, global const float* restrict bias, OUT y, Spread a) {
+kernel void spread(IN x, FLOATS bias, OUT y, Spread a) {
   uint rest = get_global_id(0);
   const int channel = 4 * peel(&rest, quads(a.group_channels)), left = a.group_channels - channel;
   const int group = peel(&rest, a.out.channels / a.group_channels), pixel = rest;
