@@ -123,7 +123,9 @@ def models(load: Load, names: list[str]) -> None:
     for name in names:
         _, program, feeds = load(name)
         gpu, cpu = pl.Predictor(program, device="opencl"), pl.Predictor(program, threads=2)
-        ours, on_cpu = (milliseconds(functools.partial(each.run, feeds), 0.05) for each in (gpu, cpu))
+        # They take turns, since the host's speed drifts.
+        rounds = [[milliseconds(functools.partial(each.run, feeds), 0.03) for each in (gpu, cpu)] for _ in range(3)]
+        ours, on_cpu = np.median(rounds, axis=0)
         print(
             f"{name}: {ours:.2f}, CPU {on_cpu:.2f}, ratio {ours / on_cpu:.2f} ({where_time_goes(gpu, feeds)})",
             flush=True,

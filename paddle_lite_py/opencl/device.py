@@ -78,9 +78,13 @@ def is_gpu(handle: cl.Device) -> bool:
     return bool(handle.type & cl.device_type.GPU)
 
 
+def is_nvidia(handle: cl.Device) -> bool:
+    return "cl_nv_device_attribute_query" in handle.extensions
+
+
 def has_tensor_cores(handle: cl.Device) -> bool:
     """Whether they can be reached, which takes NVIDIA's inline PTX."""
-    return "cl_nv_device_attribute_query" in handle.extensions and handle.compute_capability_major_nv >= 8
+    return is_nvidia(handle) and handle.compute_capability_major_nv >= 8
 
 
 def describe(handle: cl.Device) -> str:
@@ -110,7 +114,7 @@ def open_device(name: str) -> Device:
 class Device:
     def __init__(self, handle: cl.Device) -> None:
         self.handle, self.name = handle, handle.name.strip()
-        self.is_gpu, self.tensor_cores = is_gpu(handle), has_tensor_cores(handle)
+        self.is_gpu, self.is_nvidia, self.tensor_cores = is_gpu(handle), is_nvidia(handle), has_tensor_cores(handle)
         self.cores = handle.max_compute_units
         self.flops_per_second = self.cores * max(handle.max_clock_frequency, 1) * 1e6 * _FLOPS_PER_CYCLE
         self.largest_group = min(handle.max_work_group_size, handle.max_work_item_sizes[0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from .._native.accelerator import CELL_KERNELS
 
@@ -17,6 +17,7 @@ class Form:
 
     `tile` is the rows and columns of a work-group's results, and how much of the depth it takes at a time.
     `costs`, in microseconds, are a step's latency, and the time that one core gives to a step and to the epilogue.
+    Those with the same `program` are compiled together. The tiles have their own, which all models share.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Form:
     local_bytes: int = 0
     tile: tuple[int, int, int] = (0, 0, 0)
     costs: tuple[float, float, float] = (1, 1, 1)
+    program: str = "rest"
 
 
 def _plain(
@@ -55,7 +57,7 @@ def _matmul(side: int, step: int) -> Form:
 
 
 def _depthwise(name: str, size: int, stride: int, pixels: int) -> Form:
-    return Form(name, ("conv", "depthwise"), {"SIZE": size, "STRIDE": stride, "PIXELS": pixels})
+    return Form(name, ("conv", "depthwise"), {"SIZE": size, "STRIDE": stride, "PIXELS": pixels}, program="depthwise")
 
 
 # A convolution chooses among all of these that fit. Each adds 0.3 s or more to a first run, and others gained under 3%.
@@ -72,6 +74,8 @@ MMA_TILES = [
     _mma(64, 32, warp_m=16, warp_n=32, stages=4, costs=(0.01, 0.18, 0.23)),
     _mma(32, 64, warp_m=16, warp_n=32, stages=6, costs=(0.00, 0.17, 0.34)),
 ]
+for _tiles in (PLAIN_TILES, MMA_TILES):
+    _tiles[:] = [replace(form, program=f"pair of tiles {position // 2}") for position, form in enumerate(_tiles)]
 # If none does, or on a CPU, it gets the first of these that fits.
 SMALL_TILES = [
     _plain(32, 32, rows=4, step=16, teams=1),
@@ -105,7 +109,7 @@ for _cell, _name in enumerate(CELL_KERNELS):
 
 # These only save launches, so a device may do without them.
 OPTIONAL_FORMS = {
-    "separable": [_plain(16, 32, rows=4, step=128, teams=8, kind="separable")],
+    "separable": [replace(_plain(16, 32, rows=4, step=128, teams=8, kind="separable"), program="depthwise")],
     "attention": [Form("attention", _FUSED_FILES, local_bytes=9 << 10)],
     "excitation": [Form("excitation", _FUSED_FILES, local_bytes=8 << 10)],
 }

@@ -1,4 +1,4 @@
-"""Assemble the kernels that a model wants into one program, build it, and find which of them the device can run."""
+"""Assemble the kernels that a model wants into programs, build them, and find which of them the device can run."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import functools
 import re
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -47,13 +48,21 @@ def _defined(defines: Mapping[str, object]) -> str:
 
 @functools.cache
 def _formulas() -> str:
-    """The two macros that activate.cl needs."""
+    """The macros that activate.cl needs."""
     branches = []
     for name, body in FORMULAS.items():
         renamed = re.sub(r"\w+\(", r"formula_\g<0>", body)
         branches.append(f"if (kind == {KINDS[name]}) {{ {renamed} }}")
-    cheap = KINDS[_LAST_CHEAP_KIND] + 1
-    return _defined({"CHEAP_FORMULAS": " ".join(branches[:cheap]), "COSTLY_FORMULAS": " ".join(branches[cheap:])})
+    last = KINDS[_LAST_CHEAP_KIND]
+    cheap, costly = " ".join(branches[: last + 1]), " ".join(branches[last + 1 :])
+    return _defined({"LAST_CHEAP_KIND": last, "CHEAP_FORMULAS": cheap, "COSTLY_FORMULAS": costly})
+
+
+def _by_program(forms: Sequence[Form]) -> list[list[Form]]:
+    programs = defaultdict(list)
+    for form in sorted(forms, key=lambda form: (form.program, form.name)):
+        programs[form.program].append(form)
+    return list(programs.values())
 
 
 class Programs:
@@ -71,7 +80,7 @@ class Programs:
         """One form for each name, or none if it is optional. TILES may have several."""
         ladders = {name: self._ladder(name) for name in names}
         with self._lock, self.device.failures():
-            # One program takes less time to compile than several.
+            # A few programs take less time to compile than one for each kernel.
             self._build([form for ladder in ladders.values() for rung in ladder[:1] for form in rung])
             return {name: self._first_to_fit(name, ladder) for name, ladder in ladders.items()}
 
@@ -98,10 +107,36 @@ class Programs:
         return []
 
     def _build(self, forms: Sequence[Form]) -> None:
-        missing = sorted((form for form in forms if form.name not in self._built), key=lambda form: form.name)
-        if missing:
-            program = self.compile(self.source(missing))
-            self._built |= {form.name: self._if_it_fits(form, program) for form in missing}
+        missing = _by_program([form for form in forms if form.name not in self._built])
+        if not missing:
+            return
+        with warnings.catch_warnings():
+            # NVIDIA's compiler has remarks even under -w.
+            warnings.simplefilter("ignore", cl.CompilerWarning)
+            sources = [self.source(group) for group in missing]
+            # Not every driver's compiler survives a second thread.
+            programs = self._compile_in_two_threads(sources) if self.device.is_nvidia else map(self.compile, sources)
+            for group, program in zip(missing, programs, strict=True):
+                self._built |= {form.name: self._if_it_fits(form, program) for form in group}
+
+    def _compile_in_two_threads(self, sources: list[str]) -> list[cl.Program]:
+        """More gain nothing. A ThreadPoolExecutor would refuse once the main thread has ended."""
+        compiled: dict[str, cl.Program] = {}
+        pending = iter(sources)
+
+        def work() -> None:
+            # One that fails is tried again below, for the caller to see why.
+            with contextlib.suppress(cl.Error):
+                for source in pending:
+                    compiled[source] = self.compile(source)
+
+        helper = threading.Thread(target=work)
+        with contextlib.suppress(RuntimeError):
+            helper.start()
+        work()
+        if helper.is_alive():
+            helper.join()
+        return [compiled.get(source) or self.compile(source) for source in sources]
 
     def _if_it_fits(self, form: Form, program: cl.Program) -> Built | None:
         """A kernel has limits of its own, which follow from the registers that it came to need."""
@@ -124,13 +159,10 @@ class Programs:
     def compile(self, source: str) -> cl.Program:
         device = self.device
         key = device.identity + source
-        with warnings.catch_warnings():
-            # NVIDIA's compiler has remarks even under -w.
-            warnings.simplefilter("ignore", cl.CompilerWarning)
-            if binary := cache.read(key):
-                with contextlib.suppress(cl.Error):
-                    return cl.Program(device.context, [device.handle], [binary]).build(["-w"])
-            program = cl.Program(device.context, source).build(["-w"])
+        if binary := cache.read(key):
+            with contextlib.suppress(cl.Error):
+                return cl.Program(device.context, [device.handle], [binary]).build(["-w"])
+        program = cl.Program(device.context, source).build(["-w"])
         cache.write(key, program.binaries[0])
         return program
 

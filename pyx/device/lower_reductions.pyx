@@ -26,7 +26,7 @@ cdef enum:
 # What a work-item waits for each item that it reads in turn, and for its team to combine what they have.
 cdef double READ_SECONDS = 0.1e-6, POOLING_SECONDS = 0.5e-6
 # For each item.
-cdef double HOST_SECONDS_OF_A_PASS = 0.1e-9
+cdef double HOST_SECONDS_OF_A_PASS = 0.15e-9
 
 
 cdef Index _power_of_two_within(Index count) noexcept nogil:

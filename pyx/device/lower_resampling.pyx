@@ -37,7 +37,9 @@ cdef class Pool2d(ImageLowering):
     cdef int connect(self) except -1:
         self.given = <PoolParameters*>self.operator.parameters_address()
         # A window may turn out to cover the image.
-        self.kernel, self.reduce = self.context.kernel("pool"), self.context.kernel("reduce")
+        self.reduce = self.context.kernel("reduce")
+        if not self.given.is_always_global:
+            self.kernel = self.context.kernel("pool")
         return ImageLowering.connect(self)
 
     cdef int link(self, list followers) except -1:

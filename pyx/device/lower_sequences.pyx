@@ -19,12 +19,12 @@ from paddle_lite_py._native.recurrent cimport RecurrentOperator
 from paddle_lite_py._native.sequence cimport SequenceOperator
 from paddle_lite_py._native.values cimport Tensor
 
-# A work-group goes through a sequence alone, so latencies add up: of a step's barriers, and of each item read in turn.
-cdef double STEP_SECONDS = 2.5e-6, READ_SECONDS = 0.05e-6
+# A work-group goes through a sequence alone, so latencies add up: of each product in a step, and of each item read in turn.
+cdef double PRODUCT_SECONDS = 2.5e-6, READ_SECONDS = 0.04e-6
 # How many bytes a core reads in the time of one of its flops.
 cdef double BYTES_TO_A_FLOP = 1.2
 # The host's time for a step beyond its products, and to weigh one move between tags.
-cdef double HOST_STEP_SECONDS = 0.3e-6, HOST_MOVE_SECONDS = 0.2e-9
+cdef double HOST_STEP_SECONDS = 0.1e-6, HOST_MOVE_SECONDS = 0.2e-9
 
 
 cdef Index _longest(const vector[Index]& offsets) noexcept nogil:
@@ -94,7 +94,9 @@ cdef class Recurrent(Product):
         cdef Index turns = ceil_div(self.net.batch.count * self.net.directions, self.context.cores)
         cdef double bytes_per_second = BYTES_TO_A_FLOP * self.context.flops_per_second / self.context.cores
         cdef double reading = turns * r.hidden_size * r.gate_stride * sizeof(float) / bytes_per_second
-        self.estimate.on_device = self.net.layers * self.net.batch.items[0].length * (STEP_SECONDS + reading)
+        cdef Index products = 2 if r.cell in (k.kGruResetBefore, k.kProjectedLstm) else 1
+        cdef Index steps = self.net.layers * self.net.batch.items[0].length
+        self.estimate.on_device = steps * (products * PRODUCT_SECONDS + reading)
         self.estimate.on_host = self.net.layers * self.net.directions * self.net.rows * HOST_STEP_SECONDS
         return TABLE_LAUNCHES + self.net.layers * (1 + (self.net.gate_weights is not NULL))
 

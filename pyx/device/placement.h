@@ -58,7 +58,7 @@ class Placement {
 
  private:
   static constexpr double kLaunch = 7.5e-6, kCopy = 25e-6, kCopiedBytesPerSecond = 8e9;
-  static constexpr double kHostStep = 0.3e-6, kFlopsPerLaneAndSecond = 6e9, kHostBytesPerSecond = 40e9;
+  static constexpr double kHostStep = 0.3e-6, kFlopsPerLaneAndSecond = 8e9, kHostBytesPerSecond = 40e9;
   // A thread helps only with at least this much work to itself. It counts for little, since it has to be woken.
   static constexpr double kThreadsShare = 25e-6, kWorthOfAThread = 0.3;
   static constexpr double kDeviceFlopsPerByte = 10;

@@ -90,7 +90,9 @@ cdef struct PartitionParameters:
 
 cdef struct PoolParameters:
     k.Window rows, columns
-    bint is_global, average, exclusive, adaptive
+    # Whether it is so for this shape, and for every shape.
+    bint is_global, is_always_global
+    bint average, exclusive, adaptive
 
 
 cdef struct MatmulParameters:

@@ -51,8 +51,10 @@ cdef class Pool2d(ImageOperator):
 
     cdef int connect(self) except -1:
         self.x, self.y = self.argument("X"), self.result("Out")
+        self.parameters.is_always_global = self.declared_global
         if not self.declared_global:
             self.kernel_size = self.numbers("ksize", (), [])
+            self.parameters.is_always_global = self.parameters.adaptive and list(self.kernel_size.listed) == [1, 1]
         return 0
 
     cdef int infer(self) except -1 nogil:

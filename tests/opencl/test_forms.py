@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import Builder, noise
+from support import Builder, noise, single
 
 import paddle_lite_py as pl
 
@@ -94,6 +94,8 @@ def test_short_attention_is_one_launch(agrees, length, is_fused):
 def check_every_family(agrees):
     events = agrees(inverted_residual(24, 1), noise(2, 4, 7, 6))
     events += agrees(squeeze_and_excitation(24, 6), noise(2, 4, 9, 7))
+    agrees(*single("top_k_v2", {"X": noise(2, 50)}, {}, ["Out", "Indices"], k=3))
+    agrees(*single("gru", {"Input": pl.LoDTensor(noise(5, 27), [[0, 2, 5]])}, {"Weight": noise(9, 27) / 3}, "Hidden"))
     return kernels_of(events + agrees(*attention(37)))
 
 
@@ -125,7 +127,7 @@ FIELDS = {
     "fc": "activation residual_last",
     "matmul_v2": "batch m n k a b c alpha",
     "attention": "batch queries length depth value_depth q keys values out offsets alpha mask_count masks",
-    "pool2d": "rows columns is_global average exclusive adaptive",
+    "pool2d": "rows columns is_global is_always_global average exclusive adaptive",
     "bilinear_interp_v2": "taps axes",
     "blend": "gate_offset repeat_y repeat_x activation",
     "reduce_sum": "kind axis",

@@ -107,3 +107,31 @@ def test_programs_are_cached_and_a_bad_cache_does_no_harm(device, monkeypatch, t
     # Nothing can be written below a file.
     monkeypatch.setenv("PADDLE_LITE_PY_CACHE", str(entry))
     assert compiles() and compiles()
+
+
+def test_models_share_the_program_of_the_tiles(device, monkeypatch):
+    from paddle_lite_py.opencl import forms, programs
+
+    def sources_for(*names):
+        fresh, sources = programs.Programs(device, False), []
+        fresh._tiles = forms.PLAIN_TILES[:2]
+        compile_source = fresh.compile
+        monkeypatch.setattr(fresh, "compile", lambda source: sources.append(source) or compile_source(source))
+        assert all(fresh.kernels(names).values())
+        return set(sources)
+
+    (shared,) = sources_for("tiles", "map") & sources_for("tiles", "pad")
+    assert forms.PLAIN_TILES[0].name in shared
+
+
+def test_two_threads_compile_even_after_the_main_one_has_ended():
+    code = """
+import threading
+from paddle_lite_py.opencl.device import open_device
+open_device("opencl").is_nvidia = True
+def load():
+    threading.main_thread().join()
+    print(type(pl.Predictor(model_folder(), device="opencl")).__name__)
+threading.Thread(target=load).start()
+"""
+    assert python(code) == "Predictor\n"

@@ -7,6 +7,9 @@
 #define GRU_RESET_BEFORE 3
 #define GRU_RESET_AFTER 4
 
+// One core reads all the weights in each step, and needs this many loads on their way to do so at full speed.
+#define ROWS_IN_FLIGHT (GPU ? 16 : 1)
+
 OUTLINE float squashed(int kind, float x) {
   if (kind == SIGMOID) return 1.f / (1.f + exp(-x));
   if (kind == TANH) return tanh(x);
@@ -15,7 +18,22 @@ OUTLINE float squashed(int kind, float x) {
 
 INLINE float within(float x, float limit) { return limit > 0.f ? bounded((float4)(x), -limit, limit).x : x; }
 
-// For a whole work-group. The matrix has a bias for a first row, and rows of whole vectors. So has `sums` a whole vector.
+// What is loaded in one turn is used in the next. NVIDIA's assembler would otherwise wait for each load in turn.
+INLINE float4 weighted_rows(global const float* weights, global const float4* rows, int pitch, int first, int end, int step) {
+  float factors[ROWS_IN_FLIGHT] = {0.f};
+  float4 sum = 0.f, loaded[ROWS_IN_FLIGHT] = {(float4)(0.f)};
+  ROLLED for (int row = first; row < end;) {
+    UNROLL for (int j = 0; j < ROWS_IN_FLIGHT; ++j) sum = mad(factors[j], loaded[j], sum);
+    UNROLL for (int j = 0; j < ROWS_IN_FLIGHT; ++j, row += step) {
+      factors[j] = row < end ? weights[row] : 0.f;
+      loaded[j] = row < end ? rows[row * pitch] : (float4)(0.f);
+    }
+  }
+  UNROLL for (int j = 0; j < ROWS_IN_FLIGHT; ++j) sum = mad(factors[j], loaded[j], sum);
+  return sum;
+}
+
+// For a whole work-group. The matrix's first row is the bias. Its rows, and `sums`, are padded to whole vectors.
 INLINE void vector_times_matrix(global const float* vector, int k, global const float* matrix, int n, global float* sums,
                                 local float4* shared) {
   const int id = get_local_id(0), columns = quads(n), width = min(columns, (int)get_local_size(0));
@@ -24,9 +42,7 @@ INLINE void vector_times_matrix(global const float* vector, int k, global const 
     const int quad = first + id % width;
     const bool exists = part < parts && quad < columns;
     global const float4* column = (global const float4*)matrix + quad;
-    float4 sum = 0.f;
-#pragma unroll 8
-    for (int row = exists ? part : k; row < k; row += parts) sum = mad(vector[row], column[(row + 1) * columns], sum);
+    float4 sum = weighted_rows(vector, column + columns, columns, exists ? part : k, k, parts);
     shared[id] = sum;
     barrier(CLK_LOCAL_MEM_FENCE);
     if (exists && !part) {
