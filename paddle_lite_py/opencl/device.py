@@ -107,13 +107,13 @@ def open_device(name: str) -> Device:
             found = handles(number + 1)
             if number >= len(found):
                 raise Error(f"there is no OpenCL device {number}; `paddle-lite-py devices` lists the {len(found)} here")
-            _opened[number] = Device(found[number])
+            _opened[number] = Device(found[number], number)
         return _opened[number]
 
 
 class Device:
-    def __init__(self, handle: cl.Device) -> None:
-        self.handle, self.name = handle, handle.name.strip()
+    def __init__(self, handle: cl.Device, number: int) -> None:
+        self.handle, self.number, self.name = handle, number, handle.name.strip()
         self.is_gpu, self.is_nvidia, self.tensor_cores = is_gpu(handle), is_nvidia(handle), has_tensor_cores(handle)
         self.cores = handle.max_compute_units
         self.flops_per_second = self.cores * max(handle.max_clock_frequency, 1) * 1e6 * _FLOPS_PER_CYCLE

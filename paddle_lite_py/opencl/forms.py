@@ -9,6 +9,8 @@ from .._native.accelerator import CELL_KERNELS
 
 _VECTOR_BYTES = 16
 LARGEST_GROUP = 256
+# The programs are of about equal size, so that they can be compiled side by side.
+_DEPTHWISE_PROGRAM, _FIRST_TILE_PROGRAM, _TILES_TO_A_PROGRAM = 1, 2, 2
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Form:
 
     `tile` is the rows and columns of a work-group's results, and how much of the depth it takes at a time.
     `costs`, in microseconds, are a step's latency, and the time that one core gives to a step and to the epilogue.
-    Those with the same `program` are compiled together. The tiles have their own, which all models share.
+    Those with the same `program` are compiled together. So all models share the programs of the tiles.
     """
 
     name: str
@@ -27,7 +29,7 @@ class Form:
     local_bytes: int = 0
     tile: tuple[int, int, int] = (0, 0, 0)
     costs: tuple[float, float, float] = (1, 1, 1)
-    program: str = "rest"
+    program: int = 0
 
 
 def _plain(
@@ -57,25 +59,31 @@ def _matmul(side: int, step: int) -> Form:
 
 
 def _depthwise(name: str, size: int, stride: int, pixels: int) -> Form:
-    return Form(name, ("conv", "depthwise"), {"SIZE": size, "STRIDE": stride, "PIXELS": pixels}, program="depthwise")
+    defines = {"SIZE": size, "STRIDE": stride, "PIXELS": pixels}
+    return Form(name, ("conv", "depthwise"), defines, program=_DEPTHWISE_PROGRAM)
+
+
+def _in_own_programs(*tiles: Form) -> list[Form]:
+    return [
+        replace(tile, program=_FIRST_TILE_PROGRAM + position // _TILES_TO_A_PROGRAM)
+        for position, tile in enumerate(tiles)
+    ]
 
 
 # A convolution chooses among all of these that fit. Each adds 0.3 s or more to a first run, and others gained under 3%.
 # The costs were fitted to timings on an H200, which benchmarks/gpu_tiles.py repeats.
-PLAIN_TILES = [
+PLAIN_TILES = _in_own_programs(
     _plain(128, 16, rows=4, step=32, teams=1, costs=(0.36, 0.45, 0.69)),
     _plain(16, 32, rows=4, step=128, teams=8, costs=(0.20, 0.58, 0.74)),
     _plain(32, 64, rows=8, step=64, teams=4, costs=(0.00, 0.99, 1.13)),
     _plain(64, 64, rows=8, step=32, teams=2, costs=(0.13, 0.82, 1.12)),
-]
-MMA_TILES = [
+)
+MMA_TILES = _in_own_programs(
     _mma(128, 64, warp_m=64, warp_n=32, stages=3, costs=(0.03, 0.31, 0.84)),
     _mma(128, 32, warp_m=32, warp_n=32, stages=3, costs=(0.00, 0.29, 0.43)),
     _mma(64, 32, warp_m=16, warp_n=32, stages=4, costs=(0.01, 0.18, 0.23)),
     _mma(32, 64, warp_m=16, warp_n=32, stages=6, costs=(0.00, 0.17, 0.34)),
-]
-for _tiles in (PLAIN_TILES, MMA_TILES):
-    _tiles[:] = [replace(form, program=f"pair of tiles {position // 2}") for position, form in enumerate(_tiles)]
+)
 # If none does, or on a CPU, it gets the first of these that fits.
 SMALL_TILES = [
     _plain(32, 32, rows=4, step=16, teams=1),
@@ -109,7 +117,7 @@ for _cell, _name in enumerate(CELL_KERNELS):
 
 # These only save launches, so a device may do without them.
 OPTIONAL_FORMS = {
-    "separable": [replace(_plain(16, 32, rows=4, step=128, teams=8, kind="separable"), program="depthwise")],
+    "separable": [replace(_plain(16, 32, rows=4, step=128, teams=8, kind="separable"), program=_DEPTHWISE_PROGRAM)],
     "attention": [Form("attention", _FUSED_FILES, local_bytes=9 << 10)],
     "excitation": [Form("excitation", _FUSED_FILES, local_bytes=8 << 10)],
 }

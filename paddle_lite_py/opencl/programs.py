@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import re
 import threading
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +14,7 @@ import pyopencl as cl
 
 from .._native.formulas import FORMULAS, KINDS
 from ..framework import Error
-from . import cache
+from . import compiler
 from .device import Device
 from .forms import FORMS, MMA_TILES, OPTIONAL_FORMS, PLAIN_TILES, SMALL_TILES, Form
 
@@ -48,14 +46,13 @@ def _defined(defines: Mapping[str, object]) -> str:
 
 @functools.cache
 def _formulas() -> str:
-    """The macros that activate.cl needs."""
+    """The two macros that activate.cl needs."""
     branches = []
     for name, body in FORMULAS.items():
         renamed = re.sub(r"\w+\(", r"formula_\g<0>", body)
         branches.append(f"if (kind == {KINDS[name]}) {{ {renamed} }}")
-    last = KINDS[_LAST_CHEAP_KIND]
-    cheap, costly = " ".join(branches[: last + 1]), " ".join(branches[last + 1 :])
-    return _defined({"LAST_CHEAP_KIND": last, "CHEAP_FORMULAS": cheap, "COSTLY_FORMULAS": costly})
+    cheap = KINDS[_LAST_CHEAP_KIND] + 1
+    return _defined({"CHEAP_FORMULAS": " ".join(branches[:cheap]), "COSTLY_FORMULAS": " ".join(branches[cheap:])})
 
 
 def _by_program(forms: Sequence[Form]) -> list[list[Form]]:
@@ -108,35 +105,9 @@ class Programs:
 
     def _build(self, forms: Sequence[Form]) -> None:
         missing = _by_program([form for form in forms if form.name not in self._built])
-        if not missing:
-            return
-        with warnings.catch_warnings():
-            # NVIDIA's compiler has remarks even under -w.
-            warnings.simplefilter("ignore", cl.CompilerWarning)
-            sources = [self.source(group) for group in missing]
-            # Not every driver's compiler survives a second thread.
-            programs = self._compile_in_two_threads(sources) if self.device.is_nvidia else map(self.compile, sources)
-            for group, program in zip(missing, programs, strict=True):
-                self._built |= {form.name: self._if_it_fits(form, program) for form in group}
-
-    def _compile_in_two_threads(self, sources: list[str]) -> list[cl.Program]:
-        """More gain nothing. A ThreadPoolExecutor would refuse once the main thread has ended."""
-        compiled: dict[str, cl.Program] = {}
-        pending = iter(sources)
-
-        def work() -> None:
-            # One that fails is tried again below, for the caller to see why.
-            with contextlib.suppress(cl.Error):
-                for source in pending:
-                    compiled[source] = self.compile(source)
-
-        helper = threading.Thread(target=work)
-        with contextlib.suppress(RuntimeError):
-            helper.start()
-        work()
-        if helper.is_alive():
-            helper.join()
-        return [compiled.get(source) or self.compile(source) for source in sources]
+        programs = compiler.all_compiled(self.device, [self.source(group) for group in missing])
+        for group, program in zip(missing, programs, strict=True):
+            self._built |= {form.name: self._if_it_fits(form, program) for form in group}
 
     def _if_it_fits(self, form: Form, program: cl.Program) -> Built | None:
         """A kernel has limits of its own, which follow from the registers that it came to need."""
@@ -155,16 +126,6 @@ class Programs:
             if form.defines:
                 variants.append(_defined(form.defines) + _text(form.files[-1]).replace("VARIANT", form.name))
         return "".join([_defined(defines), _formulas(), *map(_text, dict.fromkeys(files)), *variants])
-
-    def compile(self, source: str) -> cl.Program:
-        device = self.device
-        key = device.identity + source
-        if binary := cache.read(key):
-            with contextlib.suppress(cl.Error):
-                return cl.Program(device.context, [device.handle], [binary]).build(["-w"])
-        program = cl.Program(device.context, source).build(["-w"])
-        cache.write(key, program.binaries[0])
-        return program
 
 
 @functools.cache

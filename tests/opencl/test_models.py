@@ -67,12 +67,12 @@ def test_a_model_with_nothing_for_the_device_says_so():
 
 
 def test_new_shapes_compile_nothing_and_send_no_weights(monkeypatch):
+    from paddle_lite_py.opencl import compiler
     from paddle_lite_py.opencl.device import Device
-    from paddle_lite_py.opencl.programs import Programs
 
     program = small_net()
     predictor, reference = pl.Predictor(program, device="opencl"), pl.Predictor(program)
-    builds, uploads = spy(monkeypatch, Programs, "compile"), spy(monkeypatch, Device, "upload")
+    builds, uploads = spy(monkeypatch, compiler, "compiled"), spy(monkeypatch, Device, "upload")
     twin = predictor.clone()
     for shape in [(1, 3, 5, 5), (4, 3, 90, 70), (1, 3, 5, 5), (0, 3, 5, 5), (2, 3, 3, 200)]:
         for each in (predictor, twin):

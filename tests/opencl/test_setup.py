@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -81,18 +82,17 @@ def test_the_cpu_path_does_not_import_opencl():
     assert python("pl.Predictor(model_folder()); import sys; print('pyopencl' in sys.modules)") == "False\n"
 
 
-@pytest.mark.filterwarnings("ignore:Non-empty compiler output")
 def test_programs_are_cached_and_a_bad_cache_does_no_harm(device, monkeypatch, tmp_path):
     import pyopencl as cl
 
-    from paddle_lite_py.opencl import programs
+    from paddle_lite_py.opencl import compiler
 
     made, original = [], cl.Program.__init__
     monkeypatch.setattr(cl.Program, "__init__", lambda *arguments: made.append(arguments) or original(*arguments))
 
     def compiles():
         made.clear()
-        program = programs.Programs(device, False).compile("kernel void nothing(global int* x) {}")
+        program = compiler.compiled(device, "kernel void nothing(global int* x) {}")
         assert cl.Kernel(program, "nothing").num_args == 1
         return any(isinstance(arguments[-1], str) for arguments in made)
 
@@ -109,29 +109,47 @@ def test_programs_are_cached_and_a_bad_cache_does_no_harm(device, monkeypatch, t
     assert compiles() and compiles()
 
 
-def test_models_share_the_program_of_the_tiles(device, monkeypatch):
-    from paddle_lite_py.opencl import forms, programs
+@pytest.fixture
+def compiled_here(device, monkeypatch, tmp_path):
+    """Builds kernels as a new process would on NVIDIA, and says whether it had to compile the tile itself."""
+    from paddle_lite_py.opencl import cache, compiler, forms, programs
 
-    def sources_for(*names):
-        fresh, sources = programs.Programs(device, False), []
-        fresh._tiles = forms.PLAIN_TILES[:2]
-        compile_source = fresh.compile
-        monkeypatch.setattr(fresh, "compile", lambda source: sources.append(source) or compile_source(source))
+    monkeypatch.setenv("PADDLE_LITE_PY_CACHE", str(tmp_path))
+    monkeypatch.setattr(device, "is_nvidia", True)
+    monkeypatch.setattr(compiler, "thread_count", lambda most: most)
+    tile, written, write = replace(forms.SMALL_TILES[0], program=1), [], cache.write
+    monkeypatch.setattr(cache, "write", lambda key, binary: written.append(key) or write(key, binary))
+
+    def build(*names):
+        written.clear()
+        fresh = programs.Programs(device, False)
+        fresh._tiles = [tile]
         assert all(fresh.kernels(names).values())
-        return set(sources)
+        return any(tile.name in key for key in written)
 
-    (shared,) = sources_for("tiles", "map") & sources_for("tiles", "pad")
-    assert forms.PLAIN_TILES[0].name in shared
+    return build
 
 
-def test_two_threads_compile_even_after_the_main_one_has_ended():
-    code = """
-import threading
-from paddle_lite_py.opencl.device import open_device
-open_device("opencl").is_nvidia = True
-def load():
-    threading.main_thread().join()
-    print(type(pl.Predictor(model_folder(), device="opencl")).__name__)
-threading.Thread(target=load).start()
-"""
-    assert python(code) == "Predictor\n"
+def test_models_share_the_program_of_the_tiles(compiled_here):
+    assert compiled_here("tiles")
+    assert not compiled_here("tiles", "pad")
+
+
+def test_a_helper_compiles_the_tiles_meanwhile(compiled_here):
+    assert not compiled_here("tiles", "pad")
+
+
+@pytest.mark.parametrize("trouble", ["frozen", "embedded", "missing", "fails", "hangs"])
+def test_the_tiles_are_compiled_without_a_helper_too(compiled_here, monkeypatch, tmp_path, trouble):
+    from paddle_lite_py.opencl import compiler
+
+    changes = {
+        "frozen": [(sys, "frozen", True)],
+        "embedded": [(sys, "executable", None)],
+        "missing": [(sys, "executable", str(tmp_path / "python"))],
+        "fails": [(compiler, "_HELPER", "raise SystemExit(1)")],
+        "hangs": [(compiler, "_HELPER", "import time; time.sleep(600)"), (compiler, "_MOST_SECONDS_TO_WAIT", 0)],
+    }
+    for change in changes[trouble]:
+        monkeypatch.setattr(*change, raising=False)
+    assert compiled_here("tiles", "pad")

@@ -70,6 +70,7 @@ void VARIANT(IN x, FLOATS filter, IN residual, OUT y, global float* partial, Con
     stage = stage + 1 == STAGES ? 0 : stage + 1;
   }
 
+  global const float* bias = filter + group * a.padded_n;
   const int top = first_pixel + warp_row + lane / 4;
   UNROLL for (int j = 0; j < WARP_N / 8; j += 4) {
     const int column = first_column + warp_column + 8 * j + 8 * (lane % 4), channel = group * a.n + column;
@@ -82,7 +83,7 @@ void VARIANT(IN x, FLOATS filter, IN residual, OUT y, global float* partial, Con
         added[r] = *(global const uint4*)(residual + (a.residual.at + (top + 8 * r) * a.residual.pitch + channel));
       }
     }
-    const float4 low_bias = bias_at(filter, a, group, column), high_bias = bias_at(filter, a, group, column + 4);
+    const float4 low_bias = unchanging(bias + column), high_bias = unchanging(bias + column + 4);
     UNROLL for (int r = 0; r < WARP_M / 8; ++r) {
       const int pixel = top + 8 * r;
       if (pixel >= a.m) continue;

@@ -27,3 +27,10 @@ INLINE float4 multiply_add(uint4 a, uint2 b, float4 c) {
 
 // The byte offset of one of the four 16-byte chunks of a tile's row, shuffled so that 8 rows use all the banks.
 INLINE uint chunk_at(int row, int chunk) { return 64 * row + 16 * (chunk ^ ((row >> 1) & 3)); }
+
+// The compiler cannot tell that a filter is only read, once its address has been given to assembly code.
+INLINE float4 unchanging(global const float* p) {
+  float x, y, z, w;
+  __asm__("ld.global.nc.v4.f32 {%0, %1, %2, %3}, [%4];" : "=f"(x), "=f"(y), "=f"(z), "=f"(w) : "l"(p));
+  return (float4)(x, y, z, w);
+}
