@@ -21,8 +21,8 @@ from . import cache
 from .device import Device, open_device
 
 _HELPER = f"import sys; sys.path[:] = sys.argv[2:]; from {__name__} import serve; serve(sys.argv[1])"
-# The driver starts them one after another, so more would be too late to help.
-_MOST_PROCESSES = 4
+# The driver starts them one after another, and a fourth made the first result later.
+_MOST_PROCESSES = 3
 _MOST_SECONDS_TO_WAIT = 30
 
 
