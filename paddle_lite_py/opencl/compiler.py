@@ -26,8 +26,12 @@ _MOST_PROCESSES = 3
 _MOST_SECONDS_TO_WAIT = 30
 
 
+def _key(device: Device, source: str) -> str:
+    return device.identity + source
+
+
 def compiled(device: Device, source: str) -> cl.Program:
-    key = device.identity + source
+    key = _key(device, source)
     with warnings.catch_warnings():
         # NVIDIA's compiler has remarks even under -w.
         warnings.simplefilter("ignore", cl.CompilerWarning)
@@ -46,8 +50,8 @@ def serve(device_number: str) -> None:
 
 def all_compiled(device: Device, sources: Sequence[str]) -> list[cl.Program]:
     """The first should be the longest, since this process has a head start."""
-    missing = [source for source in sources if not cache.holds(device.identity + source)]
-    handed_over = missing[1 : _most_processes(device)]
+    missing = [source for source in sources if not cache.holds(_key(device, source))]
+    handed_over = missing[1 : _most_processes(device)] if missing else []
     with _helpers_on(device, handed_over):
         own = {source: compiled(device, source) for source in sources if source not in handed_over}
     return [own.get(source) or compiled(device, source) for source in sources]

@@ -114,24 +114,19 @@ cdef class Softmax(Lowering):
         return softmax(self, self.kernel, (<Axis*>self.operator.parameters_address())[0], x, y, self.takes_log)
 
 
-cdef bint _has_weights_of_size(Lowering lowering, Index size) noexcept nogil:
-    """If not, the CPU says what is wrong."""
-    for tensor in lowering.operator.node.arguments:
-        if tensor is not lowering.on_device[0] and tensor.size != size:
-            return False
-    return True
+cdef class Normalization(Lowering):
+    """What the kernels that scale a tensor by its own statistics have in common."""
 
-
-cdef class LayerNorm(Lowering):
     cdef Kernel* kernel
     cdef Handle scale, bias
     cdef Tensor* y
     cdef Tensor* means
     cdef Tensor* variances
 
-    cdef int connect(self) except -1:
-        self.kernel, self.y = self.context.kernel("layer_norm"), self.operator.result("Y")
-        self.means, self.variances = self.operator.optional_result("Mean"), self.operator.optional_result("Variance")
+    cdef int connect_to(self, str kernel, str statistics_prefix) except -1:
+        self.kernel, self.y = self.context.kernel(kernel), self.operator.result("Y")
+        self.means = self.operator.optional_result(statistics_prefix + "Mean")
+        self.variances = self.operator.optional_result(statistics_prefix + "Variance")
         return 0
 
     cdef int load_weights(self) except -1:
@@ -139,12 +134,26 @@ cdef class LayerNorm(Lowering):
         self.bias = self.keep(self.context.weights.vector(self.operator, "Bias"))
         return 0
 
+    cdef bint has_weights_of_size(self, Index size) noexcept nogil:
+        """If not, the CPU says what is wrong."""
+        for tensor in self.operator.node.arguments:
+            if tensor is not self.on_device[0] and tensor.size != size:
+                return False
+        return True
+
+
+cdef class LayerNorm(Normalization):
+    cdef LayerNormParameters* given
+
+    cdef int connect(self) except -1:
+        self.given = <LayerNormParameters*>self.operator.parameters_address()
+        return self.connect_to("layer_norm", "")
+
     cdef int count_launches(self) except -1 nogil:
-        cdef LayerNormParameters* given = <LayerNormParameters*>self.operator.parameters_address()
-        return 1 if _has_weights_of_size(self, given.length) else NO_KERNEL
+        return 1 if self.has_weights_of_size(self.given.length) else NO_KERNEL
 
     cdef int launch(self) except -1 nogil:
-        cdef LayerNormParameters* given = <LayerNormParameters*>self.operator.parameters_address()
+        cdef LayerNormParameters* given = self.given
         cdef Place x = self.place(self.on_device[0]), y = self.place(self.y)
         cdef Place means = self.place(self.means), variances = self.place(self.variances)
         cdef gpu.Lines lines = _lines(self.kernel, Axis(given.rows, given.length, 1, 1), 1)
@@ -157,32 +166,18 @@ cdef class LayerNorm(Lowering):
         )
 
 
-cdef class GroupNorm(Lowering):
-    cdef Kernel* kernel
+cdef class GroupNorm(Normalization):
     cdef GroupNormParameters* given
-    cdef Handle scale, bias
-    cdef Tensor* y
-    cdef Tensor* means
-    cdef Tensor* variances
 
     cdef int connect(self) except -1:
-        self.kernel, self.y = self.context.kernel("group_norm"), self.operator.result("Y")
         self.given = <GroupNormParameters*>self.operator.parameters_address()
-        prefix = "Saved" if self.given.per_channel else ""
-        self.means = self.operator.optional_result(prefix + "Mean")
-        self.variances = self.operator.optional_result(prefix + "Variance")
-        return 0
-
-    cdef int load_weights(self) except -1:
-        self.scale = self.keep(self.context.weights.vector(self.operator, "Scale"))
-        self.bias = self.keep(self.context.weights.vector(self.operator, "Bias"))
-        return 0
+        return self.connect_to("group_norm", "Saved" if self.given.per_channel else "")
 
     cdef int count_launches(self) except -1 nogil:
         cdef Index passes = 3, length = self.given.pixels * self.given.group_size
         self.estimate.on_device = passes * READ_SECONDS * length / self.kernel.group
         self.estimate.on_host = passes * HOST_SECONDS_OF_A_PASS * self.y.size
-        return 1 if _has_weights_of_size(self, self.given.groups * self.given.group_size) else NO_KERNEL
+        return 1 if self.has_weights_of_size(self.given.groups * self.given.group_size) else NO_KERNEL
 
     cdef int launch(self) except -1 nogil:
         cdef GroupNormParameters* given = self.given
@@ -207,15 +202,15 @@ cdef class Ranking(Lowering):
     cdef Tensor* positions
     cdef bint skips_nan
 
+    def __cinit__(self):
+        self.gives_integers = True
+
     cdef int connect(self) except -1:
         self.kernel, self.given = self.context.kernel("top_k"), <RankingParameters*>self.operator.parameters_address()
         self.skips_nan = isinstance(self.operator, ranking.ArgExtreme)
         self.values = <Tensor*>NULL if self.skips_nan else self.operator.optional_result("Out")
         self.positions = self.operator.optional_result("Out" if self.skips_nan else "Indices")
         return 0
-
-    cdef bint takes_these_types(self) noexcept nogil:
-        return self.takes_these_inputs()
 
     cdef int count_launches(self) except -1 nogil:
         cdef gpu.Lines lines = _lines(self.kernel, self.given.span, self.given.span.inner)
@@ -243,13 +238,13 @@ cdef class BestClass(Lowering):
     cdef Tensor* best
     cdef Tensor* last
 
+    def __cinit__(self):
+        self.gives_integers = True
+
     cdef int connect(self) except -1:
         self.kernel, self.positions = self.context.kernel("best_class"), self.operator.result("Indices")
         self.best, self.last = self.operator.result("Out"), self.operator.result("Last")
         return 0
-
-    cdef bint takes_these_types(self) noexcept nogil:
-        return self.takes_these_inputs()
 
     cdef int count_launches(self) except -1 nogil:
         return 1 if self.on_device[0].shape[-1] <= MOST_CLASSES else NO_KERNEL

@@ -19,7 +19,7 @@ from paddle_lite_py._native.recurrent cimport RecurrentOperator
 from paddle_lite_py._native.sequence cimport SequenceOperator
 from paddle_lite_py._native.values cimport Tensor
 
-# A work-group goes through a sequence alone, so latencies add up: of each product in a step, and of each item read in turn.
+# A work-group goes through a sequence alone, so the latencies of its products and of its reads add up.
 cdef double PRODUCT_SECONDS = 2.5e-6, READ_SECONDS = 0.04e-6
 # How many bytes a core reads in the time of one of its flops.
 cdef double BYTES_TO_A_FLOP = 1.2
@@ -207,6 +207,9 @@ cdef class CrfDecoding(Lowering):
     cdef Handle table
     cdef Tensor* emissions
 
+    def __cinit__(self):
+        self.gives_integers = True
+
     cdef int connect(self) except -1:
         self.kernel, self.emissions = self.context.kernel("best_path"), self.on_device[0]
         return 0
@@ -214,9 +217,6 @@ cdef class CrfDecoding(Lowering):
     cdef int load_weights(self) except -1:
         self.table = self.keep(self.context.weights.vector(self.operator, "Transition"))
         return 0
-
-    cdef bint takes_these_types(self) noexcept nogil:
-        return self.takes_these_inputs()
 
     cdef Index padded_steps(self) noexcept nogil:
         return self.emissions.shape[1] if self.emissions.shape.rank == 3 else 0

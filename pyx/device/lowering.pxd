@@ -27,7 +27,7 @@ cdef class Lowering:
     cdef vector[TensorPointer] on_device, on_host
     cdef vector[Constant] constants
     cdef list kept
-    cdef bint has_weights, takes_empty_inputs
+    cdef bint has_weights, takes_empty_inputs, gives_integers
     # For one whose flops and bytes do not show it, the host's time for each item of its first result.
     cdef double host_seconds_per_item
     cdef Estimate estimate
@@ -43,7 +43,6 @@ cdef class Lowering:
 
     cdef int plan(self) except -1 nogil
     cdef bint takes_these_types(self) noexcept nogil
-    cdef bint takes_these_inputs(self) noexcept nogil
     cdef int need_weights(self) except -1 nogil
     cdef int _load_weights_in_plan(self) except -1 with gil
     cdef Handle keep(self, buffer) except? NULL

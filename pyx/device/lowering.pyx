@@ -61,11 +61,8 @@ cdef class Lowering:
 
     cdef bint takes_these_types(self) noexcept nogil:
         for tensor in self.operator.node.results:
-            if tensor.kind == kTensor and tensor.dtype != kFloat32:
+            if tensor.kind == kTensor and tensor.dtype != kFloat32 and not self.gives_integers:
                 return False
-        return self.takes_these_inputs()
-
-    cdef bint takes_these_inputs(self) noexcept nogil:
         for tensor in self.on_device:
             if tensor.dtype != kFloat32 or not (tensor.size or self.takes_empty_inputs):
                 return False
